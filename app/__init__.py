@@ -1,0 +1,1 @@
+"""The service: routes, SQL tables, file storage, settings and the command line."""

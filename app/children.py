@@ -1,0 +1,124 @@
+"""Child processes, in which everything that touches users' files or models runs.
+
+A child can be killed at any moment, which gives cancellation and limits on time and memory.
+"""
+
+import multiprocessing
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from pkgutil import resolve_name
+from typing import Any
+
+import psutil
+
+from app.backend import Backend
+from app.failures import as_error
+from fde.errors import FdeError
+
+TICK_SECONDS = 0.5
+_context = multiprocessing.get_context("forkserver")
+
+
+class CrashedError(Exception):
+    """The child died without an answer."""
+
+
+def start_fork_server(threads: int) -> None:
+    """The server imports torch once and never computes, so that forking from it is safe."""
+    # A fixed thread count makes a second attempt give the same result.
+    os.environ.update(
+        dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(threads))
+    )
+    # Otherwise an app.py in the working folder would be imported in place of this package.
+    os.environ["PYTHONSAFEPATH"] = "1"
+    _context.set_forkserver_preload(["app.work.preload"])
+    first = _context.Process(target=int)
+    first.start()
+    first.join()
+
+
+class Child:
+    def __init__(self, backend: Backend) -> None:
+        self._memory_limit = backend.settings.memory_bytes
+        self._pipe, far_end = _context.Pipe()
+        self._progress = _context.RawValue("d", 0.0)
+        self._process = _context.Process(target=_serve, args=(far_end, backend, self._progress), daemon=True)
+        self._process.start()
+        far_end.close()
+
+    @property
+    def is_alive(self) -> bool:
+        return self._process.is_alive()
+
+    def call(
+        self, name: str, *arguments: Any, seconds: float, tick: Callable[[float], None] | None = None
+    ) -> Any:
+        """Runs the function `name` on (backend, *arguments). `tick` gets its progress, and may raise."""
+        deadline = time.monotonic() + seconds
+        try:
+            self._pipe.send((name, arguments))
+            while not self._pipe.poll(TICK_SECONDS):
+                self._enforce_limits(deadline, seconds)
+                if tick is not None:
+                    tick(self._progress.value)
+            answer = self._pipe.recv()
+        except BaseException as error:
+            self.kill()
+            if isinstance(error, EOFError | ConnectionError):
+                raise CrashedError from None
+            raise
+        if isinstance(answer, FdeError):
+            raise answer
+        return answer
+
+    def _enforce_limits(self, deadline: float, seconds: float) -> None:
+        if time.monotonic() > deadline:
+            raise FdeError("time_limit", f"The work was stopped at its limit of {seconds:g} seconds.")
+        with suppress(psutil.NoSuchProcess):
+            memory = psutil.Process(self._process.pid).memory_info()
+            # Pages of mapped files can be given back, so they do not count.
+            if memory.rss - getattr(memory, "shared", 0) > self._memory_limit:
+                raise FdeError(
+                    "memory_limit", f"The work was stopped at its limit of {self._memory_limit:,} bytes."
+                )
+
+    def kill(self) -> None:
+        self._process.kill()
+        self._process.join()
+        self._pipe.close()
+
+
+_progress: Any = None
+
+
+def report_progress(share: float) -> None:
+    """For use inside a child."""
+    _progress.value = share
+
+
+def _serve(pipe: Connection, backend: Backend, progress: Any) -> None:
+    global _progress
+    _progress = progress
+    # A signal to the whole group is for the parent, which then hands the task back.
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, signal.SIG_IGN)
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    with suppress(EOFError):
+        while True:
+            name, arguments = pipe.recv()
+            try:
+                answer = resolve_name(name)(backend, *arguments)
+            except BaseException as error:  # A panic in a Rust library is no Exception.
+                answer = as_error(error)
+            pipe.send(answer)
+
+
+def _exit_with_parent() -> None:
+    if (parent := multiprocessing.parent_process()) is not None:
+        parent.join()
+        os._exit(1)

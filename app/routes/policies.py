@@ -1,0 +1,81 @@
+from contextlib import nullcontext
+from typing import Annotated, Any
+
+from anyio import to_thread
+from fastapi import Form, Response, UploadFile
+from sqlalchemy.orm import Session
+
+from app import tasks
+from app.broker import QUICK
+from app.database import after_commit
+from app.routes import uploads
+from app.routes.common import Caller, Calling, IdempotencyKey, Wait, add_standard_routes, make_router
+from app.tables import Dataset, Job, Json, Policy
+from fde import limits
+from fde.specs.base import parse
+from fde.specs.policy import POLICY_SPEC, PolicySpec, Preview
+from fde.specs.resources import PolicyOnDataset, PolicyView, PreviewRequest
+
+router = make_router("/v1/policies", "policies")
+
+
+def as_json(spec: PolicySpec) -> Json:
+    return spec.model_dump(mode="json", exclude_unset=True)
+
+
+def policy_of(caller: Caller, session: Session, request: PolicyOnDataset, lock: bool = False) -> Json:
+    if request.policy is None:
+        return caller.find_ready(session, Policy, request.policy_id or "", lock).spec
+    request.policy.require_file(given=False)
+    return as_json(request.policy)
+
+
+@router.post("", status_code=201, response_model=PolicyView)
+async def describe_a_policy(
+    caller: Calling,
+    spec: Annotated[str | UploadFile, Form(description="A policy's spec, as JSON.")],
+    file: UploadFile | None = None,
+    wait: Wait = 0,
+    idempotency_key: IdempotencyKey = None,
+) -> Any:
+    def create() -> str:
+        parsed = parse(POLICY_SPEC, uploads.spec_text(spec))
+        parsed.require_file(given=file is not None)
+        limits.require_within((file and file.size) or 0, limits.POLICY_BYTES, "bytes in a policy's file")
+        with nullcontext() if file is None else uploads.stored(caller, file) as upload:
+
+            def build(session: Session, policy: Policy) -> None:
+                policy.spec = as_json(parsed)
+                if upload is None:
+                    return tasks.settle(policy, "ready")
+                policy.status, policy.upload_key = "processing", upload.key
+                policy.filename, policy.sha256 = upload.filename, upload.sha256
+                tasks.enqueue(caller.backend, session, policy, QUICK)
+                upload.is_kept = True
+
+            return caller.create(Policy, idempotency_key, [parsed, upload and upload.sha256], build)
+
+    return await caller.settled(Policy, await to_thread.run_sync(create), wait)
+
+
+@router.post("/preview", response_model=Preview)
+async def preview_a_policy(caller: Calling, request: PreviewRequest) -> Response:
+    """What the policy does in given or logged states, how it binds, and how often it agrees with the log."""
+
+    def resolve(session: Session) -> Json:
+        caller.find_ready(session, Dataset, request.dataset_id)
+        return policy_of(caller, session, request)
+
+    spec = await caller.read(resolve)
+    return await caller.pool.respond(
+        "policy_actions", request.dataset_id, request.policy_id, spec, request.states
+    )
+
+
+def _before_delete(caller: Caller, session: Session, policy: Policy) -> None:
+    uploads.require_unused(session, Job.policy_id == policy.id)
+    if (key := policy.upload_key) is not None:
+        after_commit(session, lambda: uploads.discard(caller, key))
+
+
+add_standard_routes(router, Policy, PolicyView, _before_delete)

@@ -1,0 +1,98 @@
+"""Files that do not belong in SQL: in a folder, or on an S3-compatible server."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from urllib.parse import urlparse
+from urllib.request import url2pathname
+
+import obstore
+from obstore.store import from_url
+
+
+class LocalStorage:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.scratch = root / "scratch"
+        self.scratch.mkdir(parents=True, exist_ok=True)
+
+    @contextmanager
+    def writing(self, key: str) -> Iterator[Path]:
+        """Gives a path at which to make a file or a folder. It appears under `key` whole, or not at all."""
+        with TemporaryDirectory(dir=self.scratch) as folder:
+            path = Path(folder, "new")
+            yield path
+            self._publish(path, key)
+
+    def _publish(self, path: Path, key: str) -> None:
+        target = self.root / key
+        target.parent.mkdir(parents=True, exist_ok=True)
+        _flush(*path.glob("*"), path)
+        path.replace(target)
+        _flush(target.parent, target.parent.parent)
+
+    @contextmanager
+    def reading(self, key: str) -> Iterator[Path]:
+        """Gives a local path, which does not exist if the key does not."""
+        yield self.root / key
+
+    def delete(self, prefix: str) -> None:
+        shutil.rmtree(self.root / prefix, ignore_errors=True)
+
+    def prefixes(self, folder: str) -> list[str]:
+        return [f"{folder}/{path.name}" for path in (self.root / folder).glob("*")]
+
+    def read_bytes(self, key: str) -> bytes:
+        with self.reading(key) as path:
+            return path.read_bytes()
+
+
+class ObjectStorage(LocalStorage):
+    """Keeps files on this machine only while they are in use."""
+
+    def __init__(self, url: str, scratch_root: Path) -> None:
+        super().__init__(scratch_root)
+        self._store = from_url(url)
+
+    def _publish(self, path: Path, key: str) -> None:
+        for file in path.glob("*") if path.is_dir() else [path]:
+            obstore.put(self._store, (key / file.relative_to(path)).as_posix(), file)
+
+    def _keys(self, prefix: str) -> list[str]:
+        return [entry["path"] for entry in obstore.list(self._store, prefix).collect()]
+
+    @contextmanager
+    def reading(self, key: str) -> Iterator[Path]:
+        with TemporaryDirectory(dir=self.scratch) as folder:
+            for name in self._keys(key.rpartition("/")[0]):
+                if Path(name).is_relative_to(key):
+                    (path := Path(folder, name)).parent.mkdir(parents=True, exist_ok=True)
+                    with path.open("wb") as file:
+                        file.writelines(obstore.get(self._store, name).stream())
+            yield Path(folder, key)
+
+    def delete(self, prefix: str) -> None:
+        if keys := self._keys(prefix):
+            obstore.delete(self._store, keys)
+
+    def prefixes(self, folder: str) -> list[str]:
+        return list(obstore.list_with_delimiter(self._store, folder)["common_prefixes"])
+
+
+def open_storage(url: str, data_dir: Path) -> LocalStorage:
+    address = urlparse(url)
+    if address.scheme in ("", "file"):
+        return LocalStorage(Path(url2pathname(address.path)).resolve())
+    return ObjectStorage(url, data_dir)
+
+
+def _flush(*paths: Path) -> None:
+    for path in paths:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

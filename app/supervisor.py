@@ -1,0 +1,51 @@
+"""Keeps one worker process running for each queue, so that a long fit never holds up short work."""
+
+import os
+import subprocess
+import sys
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import structlog
+
+from app.settings import Settings
+
+STOP_SECONDS = 10
+
+
+def _start(settings: Settings, queue: str) -> subprocess.Popen[bytes]:
+    environment = os.environ | {f"FDE_{name.upper()}": str(value) for name, value in settings}
+    # Celery warns about root because of pickled messages, and these are JSON.
+    environment["PYTHONWARNINGS"] = "ignore:You're running the worker with superuser"
+    # -P keeps a worker.py in the working folder from being taken for the package.
+    command = [sys.executable, "-P", "-m", "worker", queue]
+    return subprocess.Popen(command, stdin=subprocess.PIPE, env=environment)
+
+
+@contextmanager
+def workers(settings: Settings, queues: Sequence[str]) -> Iterator[None]:
+    processes = {queue: _start(settings, queue) for queue in queues}
+    stopping = threading.Event()
+
+    def restart_the_dead() -> None:
+        while not stopping.wait(1):
+            for queue, process in processes.items():
+                if process.poll() is not None:
+                    structlog.get_logger().warning("worker_restarted", queue=queue, status=process.returncode)
+                    processes[queue] = _start(settings, queue)
+
+    watcher = threading.Thread(target=restart_the_dead, daemon=True)
+    watcher.start()
+    try:
+        yield
+    finally:
+        stopping.set()
+        watcher.join()
+        for process in processes.values():
+            process.terminate()
+        for process in processes.values():
+            try:
+                process.wait(STOP_SECONDS)
+            except subprocess.TimeoutExpired:
+                process.kill()

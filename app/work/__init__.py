@@ -1,0 +1,1 @@
+"""What runs inside child processes. The API and the worker call these by name, and never import them."""

@@ -1,0 +1,29 @@
+"""Reads uploads."""
+
+from app.backend import Backend
+from app.outcomes import Outcome
+from app.tables import Dataset, Policy
+from app.tasks import Lease
+from fde.logs.assemble import read_log
+from fde.policies.policy import check_file
+from fde.specs.dataset import DatasetSpec
+from fde.specs.policy import POLICY_SPEC
+
+
+def read_dataset(backend: Backend, lease: Lease) -> Outcome:
+    with backend.database.reading() as session:
+        dataset = session.get_one(Dataset, lease.id)
+    with backend.storage.reading(dataset.upload_key) as path:
+        log = read_log(path, DatasetSpec.model_validate(dataset.spec))
+    # Each attempt has its own key, so one that lost its lease cannot spoil the one that holds it.
+    key = f"datasets/{lease.id}/{lease.attempt}"
+    with backend.storage.writing(key) as folder:
+        log.save(folder)
+    return Outcome({"data_key": key, "summary": log.summary.model_dump(mode="json")})
+
+
+def check_policy(backend: Backend, lease: Lease) -> Outcome:
+    with backend.database.reading() as session:
+        policy = session.get_one(Policy, lease.id)
+    check_file(POLICY_SPEC.validate_python(policy.spec), backend.storage.read_bytes(policy.upload_key or ""))
+    return Outcome({})

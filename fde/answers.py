@@ -1,0 +1,91 @@
+"""From a model's predictions to the figures that users read. Written once for every family."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from fde.arrays import Array
+from fde.distributions.base import Distribution
+from fde.errors import FdeError, listing
+from fde.fitting import SHARE_LIMIT, Prediction
+from fde.specs.dataset import DatasetSummary
+from fde.specs.job import JobSettings
+from fde.specs.query import Item, Query
+
+UNKNOWN = "The log holds nothing like this state, or like this action in it."
+LEAVES_THE_LOG = (
+    "From here the policy leaves what the log holds: the unsupported share is {:.1%}. "
+    "A job with another on_unsupported gives a labelled hybrid."
+)
+
+
+def figures(distribution: Distribution, query: Query, is_cost: bool) -> dict[str, Any]:
+    """Each figure, as a list with one entry for each distribution of the batch."""
+    levels, shares, points = (
+        torch.tensor(v, dtype=torch.float64) for v in (query.quantiles, query.cvar, query.cdf)
+    )
+    upper = is_cost if query.tail is None else query.tail == "upper"
+    tensors = {
+        "mean": distribution.mean(),
+        "std": distribution.variance().sqrt(),
+        "quantiles": distribution.quantile(levels),
+        "cvar": distribution.cvar(shares, upper),
+        "cdf": distribution.cdf(points),
+    }
+    # Adding zero turns -0.0 into 0.0.
+    lists = {name: (tensor + 0.0).tolist() for name, tensor in tensors.items()}
+    if query.parameters:
+        lists["parameters"] = [distribution[row].parameters() for row in range(len(lists["mean"]))]
+    return lists
+
+
+def _by_row(columns: dict[str, Any]) -> list[dict[str, Any]]:
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+@dataclass
+class Answerer:
+    summary: DatasetSummary
+    settings: JobSettings
+
+    def withheld(self, prediction: Prediction) -> Array:
+        if self.settings.on_unsupported == "fail":
+            return prediction.unknown | (prediction.share > SHARE_LIMIT)
+        return prediction.unknown
+
+    def items(self, prediction: Prediction, query: Query) -> list[Item]:
+        shares, withheld = prediction.share.tolist(), self.withheld(prediction)
+        rows = [None] * len(shares) if prediction.rows is None else prediction.rows.tolist()
+        items = []
+        for place, found in enumerate(self._figures(prediction, query)):
+            share, reason = shares[place], None
+            if withheld[place]:
+                found, reason = {}, UNKNOWN if prediction.unknown[place] else LEAVES_THE_LOG.format(share)
+            support = {"supported": share <= SHARE_LIMIT, "unsupported_share": share, "rows": rows[place]}
+            hybrid = share > SHARE_LIMIT and reason is None
+            items.append(
+                Item.model_validate(found | {"support": support, "hybrid": hybrid, "reason": reason})
+            )
+        return items
+
+    def weights(self, given: list[float] | None) -> Array:
+        names = self.summary.reward_names
+        if len(given or [1]) != len(names) or given == []:
+            raise FdeError("wrong_shape", f"weights needs one value for each of {listing(names)}.")
+        return np.array(given or [1.0])
+
+    def _figures(self, prediction: Prediction, query: Query) -> list[dict[str, Any]]:
+        names, is_cost = self.summary.reward_names, self.summary.is_cost
+        if len(names) == 1 or query.weights is not None:
+            return _by_row(figures(prediction.distribution(self.weights(query.weights)), query, is_cost))
+        units = np.eye(len(names))
+        components = {
+            name: _by_row(figures(prediction.distribution(unit), query, is_cost))
+            for name, unit in zip(names, units, strict=True)
+        }
+        joint = {"components": _by_row(components), "covariance": prediction.covariance(len(names)).tolist()}
+        if query.parameters and prediction.joint_parameters is not None:
+            joint["parameters"] = prediction.joint_parameters()
+        return _by_row(joint)

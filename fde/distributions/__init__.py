@@ -1,0 +1,1 @@
+"""Batches of return distributions. Every family offers the operations of `Distribution`."""

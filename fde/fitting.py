@@ -1,0 +1,91 @@
+"""What an estimator is given, and what it must give back."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Protocol, Self
+
+import numpy as np
+
+from fde.archive import Stored
+from fde.arrays import Array
+from fde.distributions.base import Distribution
+from fde.errors import FdeError
+from fde.logs.transitions import Transitions
+from fde.policies.policy import Policy
+from fde.specs.job import JobSettings
+
+SHARE_LIMIT = 0.01
+"""An unsupported share above this no longer describes the user's policy."""
+
+
+class Checkpoints(Protocol):
+    """Where a long fit keeps its state, so that another attempt can go on from there."""
+
+    def load(self) -> bytes | None: ...
+
+    def is_due(self) -> bool: ...
+
+    def save(self, state: bytes) -> None: ...
+
+
+@dataclass
+class Task:
+    log: Transitions
+    policy: Policy
+    settings: JobSettings
+    progress: Callable[[float], None]
+    checkpoints: Checkpoints | None = None
+
+    def require_coverage(self, share: float, where: Callable[[], str]) -> None:
+        if share > SHARE_LIMIT and self.settings.on_unsupported == "fail":
+            raise FdeError(
+                "insufficient_coverage",
+                f"The log cannot speak for this policy: its unsupported share is {share:.1%}, and the "
+                f"limit is {SHARE_LIMIT:.0%}. {where()} Log more of those choices, change the policy, "
+                'or set on_unsupported to "behavior" or "worst_case" for a labelled hybrid.',
+            )
+
+
+@dataclass
+class Prediction:
+    """The returns from a batch of states or pairs."""
+
+    distribution: Callable[[Array], Distribution]
+    """From the weights of the reward columns to the law of their sum."""
+    share: Array
+    unknown: Array
+    """Where the log says nothing of even the first step, whatever on_unsupported is."""
+    rows: Array | None = None
+    joint_parameters: Callable[[], list[dict[str, Any]]] | None = None
+
+    def covariance(self, columns: int) -> Array:
+        """From Var(X + Y) = Var X + Var Y + 2 Cov(X, Y)."""
+        units = np.eye(columns)
+        sums = np.stack([[self.distribution(a + b).variance().numpy() for b in units] for a in units])
+        own = np.einsum("iin->in", sums) / 4
+        return np.moveaxis(sums - own - own[:, None], -1, 0) / 2
+
+
+class Fit(Protocol):
+    settings: JobSettings
+    """As they were used, with every default filled in."""
+    diagnostics: dict[str, Any]
+
+    @classmethod
+    def fit(cls, task: Task) -> Self: ...
+
+    def predict(self, states: Array, actions: Array | None, policy: Callable[[], Policy]) -> Prediction:
+        """Without actions, the policy chooses."""
+
+    def initial(self) -> Prediction: ...
+
+    def listed_pairs(self) -> tuple[Array, Array | None]:
+        """The states and actions of the risk table."""
+
+    def cells_per_row(self, with_actions: bool, levels: int) -> int:
+        """The size of the working arrays for one row of a query."""
+
+    def store(self) -> Stored: ...
+
+    @classmethod
+    def restore(cls, stored: Stored, settings: JobSettings) -> Self: ...

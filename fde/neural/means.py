@@ -1,0 +1,140 @@
+"""Fits the mean of the return by least squares on Retrace targets (Munos et al., 2016).
+
+An error in the mean is carried into the next backup as spread, and piles up over the horizon. So the
+mean is fitted first, by itself, and the shape only around it.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fde.neural.actions import Choices
+from fde.neural.payoff import Payoff
+from fde.neural.rows import RUN_LENGTH, Runs, sum_along_runs
+from fde.neural.training import Lesson, Prior, Schedule
+
+INPUT_PRECISION, HIDDEN_PRECISION = 2.0, 10.0
+MOST_STEPS_PER_ITERATION = 16
+# Backups must reach this many horizons ahead, and each takes a few steps to learn.
+HORIZONS, STEPS_PER_BACKUP = 8, 3
+SETTLING_ROWS, SETTLING_PARTS, SETTLING_RIDGE = 8_192, 128, 10.0
+
+
+@dataclass
+class Step:
+    """One step of the mean's Bellman equation, for each row of some runs."""
+
+    value: Tensor
+    choices: Choices
+    next_values: Tensor
+    """(n, k, d), for each of the choices."""
+    next_value: Tensor
+    surprise: Tensor
+
+
+class MeanFit:
+    def __init__(self, stage: str, payoff: Payoff, hidden: list[int] | None) -> None:
+        """Without hidden layers the mean stays zero, and the shape network has to find it."""
+        self.stage, self.payoff, self.rows = stage, payoff, payoff.rows
+        rows = payoff.rows
+        inputs, outputs = rows.actions.widths(rows.width, len(payoff.scale))
+        self.network = rows.trainer.network(stage, [inputs, *(hidden or []), outputs])
+        self.is_separate = hidden is not None
+        self.network.layers[-1].zero_()
+        self._prior = Prior.around(self.network, INPUT_PRECISION, HIDDEN_PRECISION)
+        lookahead = min(1 / (1 - (rows.trace * rows.discount).mean().clamp(max=0.99).item()), RUN_LENGTH / 2)
+        self.iterations_needed = math.ceil(HORIZONS * payoff.steps / (lookahead if self.is_separate else 1))
+        self.steps_needed = STEPS_PER_BACKUP * self.iterations_needed
+
+    def step(self, runs: Runs, rng: np.random.Generator, draws: int = 2) -> Step:
+        rows, payoff = self.rows, self.payoff
+        choices = rows.choices(runs.following, rng, payoff.falls_back, draws)
+        next_values = rows.actions.over(self.network, runs.next_states, choices)
+        next_value = (choices.probabilities[..., None] * next_values).sum(1)
+        if not payoff.falls_back:
+            leak = payoff.after_leak(runs)
+            next_value = torch.where(
+                rows.leads_nowhere[runs.rows, None], leak, next_value + choices.leak[:, None] * leak
+            )
+        value = rows.actions.at(self.network, runs.states, runs.taken)
+        return Step(
+            value,
+            choices,
+            next_values,
+            next_value,
+            payoff.reward(runs) + runs.discount[:, None] * next_value - value,
+        )
+
+    def train(self, round_name: str, schedule: Schedule) -> None:
+        rows, stage = self.rows, f"{self.stage} {round_name}"
+        size = schedule.batch * int(
+            np.clip(schedule.steps // self.iterations_needed, 1, MOST_STEPS_PER_ITERATION)
+        )
+
+        def lesson(iteration: int) -> Lesson:
+            rng, runs = rows.trainer.rng(stage, iteration), rows.runs(stage, iteration, size)
+            step = self.step(runs, rng)
+            errors = sum_along_runs(step.surprise, runs.trace * runs.discount)
+            order = rows.tensor(rng.permutation(len(errors)))
+            targets, taken, weights = (
+                (step.value + errors)[order],
+                runs.taken[order],
+                rows.weight[runs.rows[order], None],
+            )
+
+            def slope(outputs: Tensor, part: slice) -> Tensor:
+                chosen = taken[part]
+                return rows.actions.unpick(
+                    (rows.actions.pick(outputs, chosen) - targets[part]) * weights[part], chosen
+                )
+
+            noise = (weights * errors[order].square()).mean().item()
+            return Lesson(rows.actions.inputs(runs.states[order], taken), slope, noise / len(rows))
+
+        rows.trainer.train(stage, self.network, lesson, schedule, self._prior)
+
+    def settle(self) -> tuple[float, float]:
+        """Solves for what further iterations would still change, within the last layer's features.
+
+        Errors that are alike over many steps fade only by γ an iteration, and LSTD removes them at
+        once. Returns the typical size of the change, and the mean squared surprise of one step.
+        """
+        rows, network, stage = self.rows, self.network, f"{self.stage} settling"
+        parts = min(max(1, round(len(rows) / SETTLING_ROWS)), SETTLING_PARTS)
+        totals: list[list[Tensor]] = []
+        for part in range(parts):
+            runs = rows.runs(stage, part, SETTLING_ROWS)
+            step = self.step(runs, rows.trainer.rng(stage, part))
+            here = _with_ones(network.features(rows.actions.inputs(runs.states, runs.taken)))
+            ahead = self._next_features(runs, step.choices)
+            weighted = here * rows.weight[runs.rows, None]
+            terms = torch.cat([here - runs.discount[:, None] * ahead, step.surprise], 1)
+            summed = sum_along_runs(terms, runs.trace * runs.discount)
+            squares = torch.stack([summed[:, here.shape[1] :].square().mean(), step.surprise.square().mean()])
+            totals.append(
+                [weighted.double().T @ summed.double(), (here.T @ here / len(here)).double(), squares]
+            )
+        system, covariance, squares = (torch.stack(parts_of).sum(0) for parts_of in zip(*totals, strict=True))
+        width = len(system)
+        ridge = torch.eye(width).to(system) * (SETTLING_RIDGE * squares[0] / parts + 1e-6 * len(rows))
+        ridge[-1, -1] = 1e-9
+        change = torch.linalg.solve(system[:, :width] + ridge, system[:, width:])
+        last = network.layers[-1]
+        last += change.float().repeat(1, last.shape[1] // change.shape[1])
+        return (change * (covariance / parts @ change)).sum(0).max().sqrt().item(), squares[1].item() / parts
+
+    def _next_features(self, runs: Runs, choices: Choices) -> Tensor:
+        if choices.actions is None:
+            return _with_ones(self.network.features(runs.next_states)) * choices.probabilities.sum(
+                1, keepdim=True
+            )
+        inputs = (self.rows.actions.inputs(runs.next_states, action) for action in choices.actions.unbind(1))
+        features = torch.stack([_with_ones(self.network.features(part)) for part in inputs], 1)
+        return (choices.probabilities[..., None] * features).sum(1)
+
+
+def _with_ones(features: Tensor) -> Tensor:
+    return torch.nn.functional.pad(features, (0, 1), value=1.0)

@@ -1,0 +1,1 @@
+"""What users send and get back. These models are also the HTTP API's schemas."""

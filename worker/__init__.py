@@ -1,0 +1,1 @@
+"""Celery: claims work, runs it in a child process, records the outcome."""
