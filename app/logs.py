@@ -1,12 +1,13 @@
 """One JSON object a line, on standard error. Ids and timings only, never users' data."""
 
 import logging
+from typing import Any
 
 import structlog
 
 
 def configure_logging() -> None:
-    shared = [structlog.processors.add_log_level, structlog.processors.TimeStamper(fmt="iso")]
+    shared: list[Any] = [structlog.processors.add_log_level, structlog.processors.TimeStamper(fmt="iso")]
     handler = logging.StreamHandler()
     handler.setFormatter(
         structlog.stdlib.ProcessorFormatter(

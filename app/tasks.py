@@ -77,7 +77,7 @@ def finish(session: Session, lease: Lease) -> bool:
 
 def settle(resource: Resource, status: str, error: FdeError | None = None) -> None:
     resource.status, resource.finished_at = status, now()
-    resource.error = error and error.problem.model_dump()
+    resource.error = None if error is None else error.problem.model_dump()
 
 
 def resend_stale(backend: Backend, queue: str, most: int) -> None:

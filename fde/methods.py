@@ -47,7 +47,7 @@ class MethodInfo(BaseModel):
             if not parameter.above < value < parameter.below:
                 raise FdeError(
                     "invalid_job",
-                    f"method.{name} must lie between {parameter.above:g} and {parameter.below:g}.",
+                    f"method.{name} must lie in ({parameter.above:g}, {parameter.below:g}).",
                 )
         return Method(name=self.name, **{name: p.default for name, p in self.parameters.items()} | given)
 
@@ -81,7 +81,7 @@ BASELINE = {"principled": False, "models": ["linear", "neural"]}
 QUANTILES = BASELINE | {"models": ["neural"], "returns": ["scalar"]}
 
 BUILT_IN = [
-    _method("energy", "energy:energy", "The energy distance. What auto means.", BETA),
+    _method("energy", "energy:energy", "The energy distance.", BETA),
     _method("cramer", "energy:cramer", "The squared distance between CDFs.", {}, returns=["scalar"]),
     _method("pdf_l2", "kernels:pdf_l2", "The squared distance between densities.", _floor()),
     _method("rbf", "kernels:rbf", "MMD with a Gaussian kernel.", _bandwidth(0.5)),
@@ -101,7 +101,7 @@ BUILT_IN = [
         returns=["vector"],
         takes_dimensions=True,
     ),
-    _method("kl", "scores:kl", "The Kullback-Leibler divergence.", _floor(0.1)),
+    _method("kl", "scores:kl", "The Kullback-Leibler divergence. What auto means.", _floor(0.1)),
     _method("hyvarinen", "scores:hyvarinen", "Score matching.", _floor(0.7)),
     _method("spherical", "scores:spherical", "The spherical score.", _floor(0.3)),
     _method("tsallis", "scores:tsallis", "The Tsallis score.", ORDER | _floor()),
@@ -137,7 +137,7 @@ def all_methods() -> dict[str, MethodInfo]:
 
 
 def find_method(name: str) -> MethodInfo:
-    if (info := all_methods().get("energy" if name == "auto" else name)) is None:
+    if (info := all_methods().get("kl" if name == "auto" else name)) is None:
         raise FdeError(
             "invalid_job", f"There is no method {name[:80]!r}. Choose from {listing(all_methods(), 50)}."
         )

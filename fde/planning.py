@@ -10,6 +10,7 @@ from fde.specs.job import JobSettings, Model
 
 # The rows that a state needs, on average, before a table is the better model.
 ROWS_PER_COUNTED_STATE, ROWS_PER_MEASURED_STATE = 10, 100
+FEW_STATES = 100
 GAUSSIANS, QUANTILES = 6, 32
 MOST_RETURN_COLUMNS = 16
 
@@ -22,7 +23,8 @@ def plan(settings: JobSettings, summary: DatasetSummary, policy_kind: str) -> Jo
     if settings.gamma == 1 and settings.horizon is None and not summary.terminations:
         raise FdeError(
             "endless_episodes",
-            "No episode in this log ends, so with gamma 1 the return has no limit. Lower gamma, or set a horizon.",
+            "No episode in this log ends, so with gamma 1 the return has no limit. "
+            "Lower gamma, or set a horizon.",
         )
     info, kind = find_method(settings.method.name), settings.model.kind
     splits = _splits(settings, summary.transitions) if settings.split or info.name == "fle" else False
@@ -42,7 +44,7 @@ def plan(settings: JobSettings, summary: DatasetSummary, policy_kind: str) -> Jo
     require_within(columns, MOST_RETURN_COLUMNS, "reward columns")
     if (shape := "vector" if columns > 1 else "scalar") not in info.returns:
         raise _refuse(
-            f"{info.name} is defined only for {info.returns[0]} returns, and this log's are {shape}. Use energy."
+            f"{info.name} is only for {info.returns[0]} returns, and this log's are {shape}. Use energy."
         )
     model = settings.model.model_copy(update={"kind": kind})
     if kind == "tabular" and summary.action_space.type == "continuous":
@@ -83,10 +85,7 @@ def _suits_a_table(summary: DatasetSummary, policy_kind: str) -> bool:
         return False
     if any(column.kind == "number" for column in columns):
         return states * ROWS_PER_MEASURED_STATE <= summary.rows
-    # Such states may be mere names, between which a network would interpolate nonsense.
-    may_be_names = policy_kind == "tabular" or (len(columns) == 1 and 2 * states <= summary.rows)
-    return (
-        may_be_names
-        or states * ROWS_PER_COUNTED_STATE <= summary.rows
-        or (len(columns) == 1 and columns[0].kind == "label")
-    )
+    if len(columns) == 1 and (columns[0].kind == "label" or 2 * states <= summary.rows):
+        # These may be mere names, between which a network would interpolate nonsense.
+        return True
+    return policy_kind == "tabular" or states <= max(FEW_STATES, summary.rows / ROWS_PER_COUNTED_STATE)

@@ -21,7 +21,8 @@ from app.database import after_commit
 from app.query_pool import QueryPool
 from app.tables import UNSETTLED, Resource, new_id
 from fde.errors import FdeError, Problem
-from fde.specs.resources import Id, Page, ResourceView
+from fde.specs.base import Id
+from fde.specs.resources import Page, ResourceView
 
 R = TypeVar("R", bound=Resource)
 

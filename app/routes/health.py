@@ -1,3 +1,5 @@
+from collections.abc import Callable
+
 from fastapi import APIRouter, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST
 
@@ -19,7 +21,7 @@ async def is_alive() -> dict[str, str]:
 def is_ready(request: Request) -> dict[str, str]:
     """Whether the database, the broker and the file storage all answer."""
     backend: Backend = request.state.backend
-    checks = {
+    checks: dict[str, Callable[[], object]] = {
         "database": lambda: require_current(backend),
         "broker": backend.broker.check,
         "file storage": lambda: backend.storage.prefixes("jobs"),

@@ -14,7 +14,7 @@ from app.tables import Dataset, Job, Json, Policy
 from fde import limits
 from fde.specs.base import parse
 from fde.specs.policy import POLICY_SPEC, PolicySpec, Preview
-from fde.specs.resources import PolicyOnDataset, PolicyView, PreviewRequest
+from fde.specs.resources import PolicyOnDataset, PreviewRequest, UploadView
 
 router = make_router("/v1/policies", "policies")
 
@@ -30,7 +30,7 @@ def policy_of(caller: Caller, session: Session, request: PolicyOnDataset, lock: 
     return as_json(request.policy)
 
 
-@router.post("", status_code=201, response_model=PolicyView)
+@router.post("", status_code=201, response_model=UploadView)
 async def describe_a_policy(
     caller: Calling,
     spec: Annotated[str | UploadFile, Form(description="A policy's spec, as JSON.")],
@@ -78,4 +78,4 @@ def _before_delete(caller: Caller, session: Session, policy: Policy) -> None:
         after_commit(session, lambda: uploads.discard(caller, key))
 
 
-add_standard_routes(router, Policy, PolicyView, _before_delete)
+add_standard_routes(router, Policy, UploadView, _before_delete)

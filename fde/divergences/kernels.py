@@ -83,7 +83,7 @@ def laplace_kernel(bandwidth: float) -> Kernel:
 def matern_kernel(nu: float, bandwidth: float) -> Kernel:
     """k = E exp(-x²/2h²s) over s ~ Gamma(ν, rate ν), by the trapezoid rule in log s."""
     law = stats.gamma(nu, scale=1 / nu)
-    squares = np.geomspace(*law.ppf([1e-4, 1 - 1e-5]), MATERN_NODES)
+    squares = np.geomspace(law.ppf(1e-4), law.ppf(1 - 1e-5), MATERN_NODES)
     masses = law.pdf(squares) * squares
     nodes = torch.tensor(np.array([bandwidth**2 * squares, masses / masses.sum()]))
 

@@ -25,7 +25,7 @@ PREVIEW_COLUMNS = 100
 
 
 def read_log(path: Path, spec: DatasetSpec) -> Transitions:
-    return assemble(read_table(path), spec)
+    return assemble(read_table(path, spec.sheet), spec)
 
 
 def assemble(table: Table, spec: DatasetSpec) -> Transitions:
@@ -62,7 +62,7 @@ def assemble(table: Table, spec: DatasetSpec) -> Transitions:
     summary = DatasetSummary(
         format=table.format,
         columns=_as_columns(mapping),
-        unused_columns=[name for name in available if name not in used],
+        unused_columns=[name for name in available if name not in used] + table.unread,
         rows=len(rewards),
         transitions=(next_index >= TERMINAL).sum(),
         episodes=None if episodes.episode is None else episodes.episode[-1] + 1,

@@ -136,7 +136,7 @@ class Cells:
         while isinstance(column.dtype, pl.List | pl.Array):
             if isinstance(column.dtype, pl.List):
                 lengths = column.list.len()
-                usual = max(1, lengths.drop_nulls().mode().max() or 1)  # type: ignore[type-var]
+                usual = max(1, lengths.drop_nulls().mode().max() or 1)
                 uneven = (lengths != usual).fill_null(False).to_numpy().reshape(-1, width)
                 self.refuse_any(name, uneven, f"the list should hold {usual!r} values.", "wrong_shape")
                 column = column.list.to_array(usual)  # type: ignore[arg-type]

@@ -80,6 +80,8 @@ def conventional(part: str, free: list[str]) -> list[str]:
         numbered = {name: re.fullmatch(rf"{convention}_?(\d+)", plain(name)) for name in free}
         if places := {name: int(match[1]) for name, match in numbered.items() if match}:
             return sorted(places, key=places.__getitem__)
+        if members := [name for name in free if name.casefold().startswith(f"{convention}.")]:
+            return members
     return []
 
 

@@ -81,7 +81,7 @@ def describe(columns: list[Column], values: Array) -> list[Column]:
     width = values.shape[1]
     low, high = np.full(width, np.nan), np.full(width, np.nan)
     missing, whole = np.zeros(width, int), np.ones(width, bool)
-    for rows in blocks(*values.shape, cells=2**17):
+    for rows in blocks(len(values), width, cells=2**17):
         block = np.ascontiguousarray(values[rows].T)
         low, high = np.fmin(low, np.fmin.reduce(block, 1)), np.fmax(high, np.fmax.reduce(block, 1))
         if block.dtype.kind == "f":

@@ -23,7 +23,7 @@ HABIT_SCHEDULE = Schedule(steps=300, batch=512, rate=0.02)
 
 def as_tensor(values: Array, device: torch.device) -> Tensor:
     kind = {"f": np.float32, "b": bool}.get(values.dtype.kind, np.int64)
-    return torch.from_numpy(np.require(values, kind, "CW")).to(device)
+    return torch.from_numpy(np.require(values, kind, ["C", "W"])).to(device)
 
 
 @dataclass

@@ -96,13 +96,13 @@ class Rows:
         return cells.cpu().numpy() + 256 * (log.actions if log.is_discrete else 0)
 
     def _ratios(self) -> Tensor:
-        """Roughly π / b at each row. It only says how far to follow the log, so an error in it does not bias the mean."""
+        """Roughly π / b. It only says how far to follow the log, so its errors do not bias the mean."""
         log, taken, habits = self.task.log, self.taken, self.habits[: len(self)]
         if self.task.policy.spec.kind == "behavior":
             return torch.ones_like(self.weight)
         if not isinstance(self.actions, ContinuousActions):
-            wanted = self.tensor(self.wanted[np.arange(len(log)), log.actions])
-            return wanted / habits.softmax(1).gather(1, taken[:, None])[:, 0].clamp(min=1e-4)
+            chance = self.tensor(self.wanted[np.arange(len(log)), log.actions])
+            return chance / habits.softmax(1).gather(1, taken[:, None])[:, 0].clamp(min=1e-4)
         centre, spread = self.actions.gaussian(habits)
         wanted, scaler = self.wanted[: len(log)], self.coverage.action_scaler
         aim = self.coverage.encode_actions(self.task.policy.draw(wanted.mean(1), np.zeros(1)))

@@ -14,8 +14,9 @@ from fde.neural.network import Network
 from fde.neural.rows import TRACE_DECAY, Runs, sum_along_runs
 from fde.neural.training import Lesson, Prior, Schedule
 
-INPUT_PRECISION, HIDDEN_PRECISION = 0.1, 3.0
+INPUT_PRECISION, HIDDEN_PRECISION = 0.03, 1.0
 MOST_STEPS_PER_ITERATION, HORIZONS = 16, 4
+VARIANCE_WEIGHT, VARIANCE_FLOOR = 0.1, 0.1
 SPREAD_ROWS = 16_384
 # One far-out row must not swamp the optimiser's memory of ordinary gradients.
 STEEPEST_SLOPE = 30
@@ -24,6 +25,15 @@ STEEPEST_SLOPE = 30
 def lifted(mean: Network, inputs: Tensor) -> Tensor:
     """The shape network's inputs. The mean's features already follow the problem's ridges."""
     return torch.cat([inputs, mean.features(inputs)], 1) if len(mean.layers) > 1 else inputs
+
+
+def _variance_loss(variance: Tensor, squares: Tensor) -> Tensor:
+    """A Bregman divergence on the second moment alone.
+
+    With its mean held at zero, a mixture could follow the mean network's errors by balancing on a
+    false, far tail whose weight is too small for any other loss to notice.
+    """
+    return (variance + VARIANCE_FLOOR).log() + (squares + VARIANCE_FLOOR) / (variance + VARIANCE_FLOOR)
 
 
 @dataclass
@@ -120,14 +130,17 @@ class ShapeFit:
             if direction.shape[1] > 1:
                 direction = torch.nn.functional.normalize(rows.tensor(rng.standard_normal(direction.shape)))
             shift = (paths.total[order] / self.spread * direction).sum(1, keepdim=True)
-            backups = head(at_ends[paths.end[order]], direction, rng).push_forward(
-                shift, paths.discount[order, None]
-            )
+            later = head(at_ends[paths.end[order]], direction, rng)
+            backups = later.push_forward(shift, paths.discount[order, None])
+            squares = backups.variance() + backups.mean().square()
             taken, weights = runs.taken[order], rows.weight[runs.rows[order]]
 
             def slope(outputs: Tensor, part: slice) -> Tensor:
                 picked = actions.pick(outputs, taken[part]).requires_grad_()
-                losses = divergence(head(picked, direction[part], rng), backups[part], rng)
+                model = head(picked, direction[part], rng)
+                losses = divergence(model, backups[part], rng)
+                if self.mean.is_separate:
+                    losses = losses + VARIANCE_WEIGHT * _variance_loss(model.variance(), squares[part])
                 (slopes,) = torch.autograd.grad(losses, picked, weights[part])
                 return actions.unpick(slopes.clamp_(-STEEPEST_SLOPE, STEEPEST_SLOPE), taken[part])
 

@@ -17,7 +17,7 @@ from fde.specs.job import JobSettings
 
 MEAN_HIDDEN, SHAPE_HIDDEN, SHARE_HIDDEN = [48] * 4, [48] * 2, [32] * 3
 MEAN_BATCH, SHAPE_BATCH = 512, 256
-MEAN_RATE, SHAPE_RATE = 0.01, 0.005
+MEAN_RATE, SHAPE_RATE = 0.015, 0.015
 ROWS_PER_STEP, FEWEST_STEPS, MOST_STEPS = 20, 600, 12_000
 SHAPE_STEPS_SHARE = 0.4
 MOST_ROUNDS = 3
@@ -81,8 +81,9 @@ class Stages:
         elif diagnostics["last_change"] > USABLE:
             raise FdeError(
                 "not_converged",
-                f"After {trainer.steps_taken:,} steps the mean was still moving by {diagnostics['last_change']:.1f} "
-                "times the return's spread. Give it more with model.steps, or lower gamma.",
+                f"After {trainer.steps_taken:,} steps the mean was still moving by "
+                f"{diagnostics['last_change']:.1f} times the return's spread. "
+                "Give it more with model.steps, or lower gamma.",
             )
         shape.train(divergence(self.settings.method, len(self.payoff.scale)), shaping)
         return mean, shape, diagnostics | {"steps": trainer.steps_taken}

@@ -85,7 +85,7 @@ class Binding:
     def codes(self, labels: Sequence[Any], declares: bool = True) -> Array:
         """Each action's column among discrete choices."""
         codes = np.array([self._labels.find(label) for label in labels], dtype=np.int64)
-        for place in np.flatnonzero(codes == UNKNOWN_LABEL) if declares else []:
+        for place in np.flatnonzero(codes == UNKNOWN_LABEL).tolist() if declares else []:
             if labels[place] not in self.unlogged:
                 self.unlogged.append(labels[place])
         return np.where(codes == UNKNOWN_LABEL, len(self.actions.labels), codes)

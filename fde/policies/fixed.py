@@ -23,5 +23,5 @@ def bind_uniform(spec: UniformPolicy, binding: Binding) -> Actor:
         codes = binding.codes(spec.actions or binding.actions.labels)
         return _always(binding.certain(codes).mean(0, keepdims=True))
     columns = binding.actions.columns
-    low, high = map(np.array, spec.clip or ([c.low for c in columns], [c.high for c in columns]))
+    low, high = np.array(spec.clip or binding.actions.range)
     return _always((low + (high - low) * even_points(UNIFORM_POINTS, len(columns)))[None])

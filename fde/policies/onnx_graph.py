@@ -57,8 +57,11 @@ def _set_attribute(node: onnx.NodeProto, name: str, value: float | None) -> None
     node.attribute.extend(kept + ([] if value is None else [onnx.helper.make_attribute(name, value)]))
 
 
-def with_free_batch(model: onnx.ModelProto, batch: int) -> onnx.ModelProto:
-    """A copy that may take any number of rows. Whether it still acts alike has to be checked."""
+def with_free_batch(model: onnx.ModelProto, batch: int, behind_ones: bool) -> onnx.ModelProto:
+    """A copy that may take any number of rows. Whether it still acts alike has to be checked.
+
+    In a fixed shape such as [1, 1, 2], the batch is the first 1 or, with `behind_ones`, the last.
+    """
     freed = onnx.ModelProto()
     freed.CopyFrom(model)
     graph = freed.graph
@@ -77,7 +80,8 @@ def with_free_batch(model: onnx.ModelProto, batch: int) -> onnx.ModelProto:
             shape = numpy_helper.to_array(constants[node.input[-1]]).copy()
             if len(shape) and shape[0] == batch:
                 # In a shape, 0 keeps the input's size and -1 takes what is left.
-                shape[0] = 0 if -1 in shape else -1
+                place = int(np.cumprod(shape[1:-1] == batch).sum()) if behind_ones else 0
+                shape[place] = 0 if -1 in shape else -1
                 node.input[-1] = f"{node.output[0]}/free_shape"
                 graph.initializer.append(numpy_helper.from_array(shape.astype(np.int64), node.input[-1]))
                 _set_attribute(node, "allowzero", None)

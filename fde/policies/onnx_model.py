@@ -31,6 +31,9 @@ def open_session(model: onnx.ModelProto) -> Any:
 
 def choose_output(session: Any, name: str | None) -> str:
     names: list[str] = [output.name for output in session.get_outputs()]
+    # Stable-Baselines3's recipe gives the action, then the value and the log-probability, all unnamed.
+    if name is None and len(names) == 3 and [value.name for value in session.get_inputs()] == ["input"]:
+        name = names[0] if all(other.isdigit() for other in names[1:]) else None
     if name not in names and (name is not None or len(names) != 1):
         raise refuse(f"The model's outputs are {listing(names)}. Pick one in output_name.")
     return name or names[0]
@@ -49,7 +52,9 @@ class OnnxModel:
         expected = self._row_by_row(probe)
         self.width = expected.shape[1]
         # Even a free batch axis is checked: a model may mix its rows, as batch statistics do.
-        self._batched = self._has_batch_axis and self._try_batches(probe, expected)
+        self.takes_batches = self._has_batch_axis and any(
+            self._try_batches(probe, expected, behind_ones) for behind_ones in (False, True)
+        )
 
     def _read_inputs(self, columns: int) -> None:
         inputs = self._session.get_inputs()
@@ -86,8 +91,8 @@ class OnnxModel:
     def _row_by_row(self, rows: Array) -> Array:
         return np.stack([self._run(self._session, np.tile(row, (self._batch, 1)))[0] for row in rows])
 
-    def _try_batches(self, probe: Array, expected: Array) -> bool:
-        freed = onnx_graph.with_free_batch(self._model, self._batch)
+    def _try_batches(self, probe: Array, expected: Array, behind_ones: bool) -> bool:
+        freed = onnx_graph.with_free_batch(self._model, self._batch, behind_ones)
         try:
             session = open_session(freed)
             if self.samples:
@@ -123,7 +128,7 @@ class OnnxModel:
     def __call__(self, rows: Array) -> Array:
         if not len(rows):
             return np.empty((0, self.width))
-        if not self._batched:
+        if not self.takes_batches:
             return self._row_by_row(rows)
         parts = blocks(len(rows), max(rows.shape[1], 256), cells=2**19)
         return np.concatenate([self._run(self._session, rows[part]) for part in parts])

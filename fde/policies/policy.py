@@ -139,6 +139,6 @@ class Policy:
         choices, taken = self.at_observations(log, rows), log.actions[rows]
         if log.is_discrete:
             return float(np.nan_to_num(choices[np.arange(len(rows)), taken]).mean())
-        ranges = np.array([(c.high or 0) - (c.low or 0) for c in self.binding.actions.columns])
+        ranges = np.ptp(self.binding.actions.range, axis=0)
         distances = np.abs(self.spread_out(choices) - taken[:, None])
         return float((distances <= AGREEMENT_TOLERANCE * ranges).all(2).mean())

@@ -19,7 +19,7 @@ DECIMAL_COMMA = re.compile(r"[+-]?(?:[\d.]+,(?:\d{1,2}|\d{4,})|0,\d+)")
 DECIMAL_POINT = re.compile(r"[+-]?(?:[\d,]+\.(?:\d{1,2}|\d{4,})|0\.\d+)")
 
 
-def read(path: Path) -> Table:
+def read(path: Path, sheet: str | None) -> Table:
     with path.open(encoding="utf-8-sig") as text:
         lines = list(islice(text, SAMPLE_LINES))
         line_end = "\r" if text.newlines == "\r" else "\n"

@@ -6,20 +6,16 @@ from pathlib import Path
 
 import numpy as np
 
-from fde.arrays import Array
 from fde.limits import UNPACKED_BYTES, require_within
-from fde.readers.flat_arrays import from_flat_arrays
+from fde.readers import scope_rl
+from fde.readers.flat_arrays import CORE_KEYS, from_flat_arrays
 from fde.readers.pickles import refuse_pickle
 from fde.readers.table import Table
 
 
-def read(path: Path) -> Table:
-    return from_flat_arrays(_load(path), "npz")
-
-
-def _load(path: Path) -> dict[str, Array]:
+def read(path: Path, sheet: str | None) -> Table:
     # A tiny archive can declare terabytes, so the headers are summed before any array is read.
-    declared = 0
+    declared, plain, pickled = 0, [], []
     with zipfile.ZipFile(path) as archive:
         for name in archive.namelist():
             with archive.open(name) as member:
@@ -27,9 +23,14 @@ def _load(path: Path) -> dict[str, Array]:
                     shape, _, dtype = np.lib.format.read_array_header_1_0(member)
                 else:
                     shape, _, dtype = np.lib.format.read_array_header_2_0(member)
-            if dtype.hasobject:
-                refuse_pickle(f"The array {name.removesuffix('.npy')!r}")
+            key = name.removesuffix(".npy")
+            # A saved dict's notes, such as None or its infos, are pickles that need not be opened.
+            if dtype.hasobject and (key in CORE_KEYS | scope_rl.KEYS or key == "arr_0"):
+                refuse_pickle(f"The array {key!r}")
+            (pickled if dtype.hasobject else plain).append(key)
             declared += math.prod(shape) * dtype.itemsize
     require_within(declared, UNPACKED_BYTES, "unpacked bytes")
     with np.load(path, allow_pickle=False) as arrays:
-        return dict(arrays)
+        table = from_flat_arrays({key: arrays[key] for key in plain}, "npz")
+    table.unread = pickled
+    return table

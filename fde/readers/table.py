@@ -1,6 +1,7 @@
 """What every reader returns."""
 
 from dataclasses import dataclass, field
+from statistics import median_high
 from typing import Literal
 
 import numpy as np
@@ -23,6 +24,14 @@ class Table:
     action_type: Literal["discrete", "continuous"] | None = None
     shapes: dict[str, tuple[int, ...]] = field(default_factory=dict)
     left_out: dict[str, int] = field(default_factory=dict)
+    unread: list[str] = field(default_factory=list)
+    """Columns that were not even opened."""
+
+    def flattened(self) -> "Table":
+        """A column of objects becomes a column "object.key" for each key."""
+        while nested := [name for name, dtype in self.frame.schema.items() if dtype == pl.Struct]:
+            self.frame = self.frame.unnest(nested, separator=".")
+        return self
 
 
 def from_arrays(arrays: dict[str, Array], format: str) -> Table:
@@ -47,10 +56,22 @@ def from_arrays(arrays: dict[str, Array], format: str) -> Table:
     return Table(pl.DataFrame(columns), format, shapes=shapes)
 
 
+def from_episodes(episodes: list[dict[str, Array]], format: str) -> Table:
+    if not episodes:
+        raise FdeError("empty_file", "The file holds no episodes.")
+    for index, episode in enumerate(episodes):
+        if episode.keys() != episodes[0].keys() or len({len(array) for array in episode.values()}) > 1:
+            raise FdeError("wrong_shape", f"The arrays of episode {index} do not go together.")
+    columns = {key: np.concatenate([episode[key] for episode in episodes]) for key in episodes[0]}
+    lengths = [len(episode["rewards"]) for episode in episodes]
+    return from_arrays(columns | {"episode": np.repeat(np.arange(len(episodes)), lengths)}, format)
+
+
 def find_header(rows: list[list[str]]) -> int:
     """The first row that is filled about as far as any: titles and notes above it are narrower."""
     filled = [[bool(cell.strip()) for cell in row] for row in rows]
-    widest = max(map(sum, filled), default=0)
+    usual = median_high([len(cells) for cells in filled if any(cells)] or [0])
+    widest = max((sum(cells) for cells in filled if len(cells) <= usual), default=0)
     for place, cells in enumerate(filled):
         # A data frame's index column has no name.
         has_index = len(cells) >= widest > 2 and not cells[0]

@@ -21,6 +21,7 @@ Number = Annotated[float, Strict(), AllowInfNan(False), Field(ge=-MAGNITUDE, le=
 Probability = Annotated[Number, Field(ge=0, le=1)]
 Positive = Annotated[Number, Field(gt=0)]
 Scalar = StrictBool | Annotated[StrictInt, Field(gt=-(2**63), lt=2**63)] | Number | str
+Id = Annotated[str, Field(pattern=r"^[0-9A-Za-z_-]{1,64}$")]
 Action = Scalar | list[Scalar]
 State = Scalar | list[Scalar | None] | dict[str, Scalar | None] | None
 

@@ -73,6 +73,10 @@ class ActionSpace(BaseModel):
     columns: list[Column]
     labels: list[Any] = Field([], description="Every discrete action that the log holds.")
 
+    @property
+    def range(self) -> tuple[list[float], list[float]]:
+        return [column.low or 0 for column in self.columns], [column.high or 0 for column in self.columns]
+
 
 class DatasetSummary(BaseModel):
     """How a log was read."""

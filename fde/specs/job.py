@@ -2,11 +2,33 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, ConfigDict, Field, StrictBool, StrictInt, TypeAdapter, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StrictBool,
+    StrictInt,
+    TypeAdapter,
+    model_validator,
+)
 
 from fde.specs.base import Number, Positive, Probability, Spec
 
 Count = Annotated[StrictInt, Field(ge=1)]
+
+
+def _none_or_several(replicates: int) -> int:
+    if 0 < replicates < 5:
+        raise ValueError("give 0, or at least 5")
+    return replicates
+
+
+Replicates = Annotated[StrictInt, Field(ge=0, le=1_000), AfterValidator(_none_or_several)]
+
+
+class Blocks(Spec):
+    blocks: Count = Field(description="The rows in each block of time.")
 
 
 class Method(Spec):
@@ -64,6 +86,8 @@ class JobSettings(Spec):
         False, description="Give each iteration its own rows: true for the paper's count, or a number."
     )
     start: Literal["first", "latest", "all"] = "first"
+    replicates: Replicates = Field(0, description="Bootstrap refits, which give confidence intervals.")
+    resample_by: str | Blocks | None = Field(None, description="The independent unit. Default: episodes.")
     on_unsupported: Literal["fail", "behavior", "worst_case"] = "fail"
     seed: StrictInt = Field(0, ge=0, lt=2**63)
 

@@ -8,6 +8,7 @@ from fde import limits
 from fde.specs.base import Action, Number, Spec, State
 from fde.specs.job import JobSettings
 from fde.specs.policy import PolicyBinding
+from fde.specs.trust import CrossCheck, Intervals, Verdict
 
 Level = Annotated[Number, Field(gt=0, lt=1)]
 Share = Annotated[Number, Field(gt=0, le=1)]
@@ -22,6 +23,7 @@ class Query(Spec):
     tail: Literal["lower", "upper"] | None = Field(None, description="Default: the bad one.")
     weights: list[Number] | None = Field(None, description="Vector returns: describe this weighted sum.")
     parameters: bool = False
+    confidence: Level = Field(0.95, description="Of the intervals, if the job has replicates.")
 
     @model_validator(mode="after")
     def _pairs_up(self) -> Self:
@@ -37,6 +39,7 @@ class Figures(BaseModel):
     cvar: list[float] | None = None
     cdf: list[float] | None = None
     parameters: dict[str, Any] | None = None
+    intervals: Intervals | None = None
 
 
 class Support(BaseModel):
@@ -85,6 +88,8 @@ class Result(BaseModel):
     hybrid: bool
     initial: Item
     levels: Levels = Field(description="The levels of the figures in `initial`.")
+    verdict: Verdict | None = None
+    cross_checks: list[CrossCheck] = []
     diagnostics: dict[str, Any]
     version: str
 

@@ -7,14 +7,15 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validat
 
 from fde import limits
 from fde.errors import Problem
-from fde.specs.base import Spec, State
+from fde.specs.base import Id, Spec, State
+from fde.specs.comparison import RankBy, Standing
 from fde.specs.dataset import DatasetSummary
-from fde.specs.job import JobSettings
+from fde.specs.job import JobSettings, Replicates
 from fde.specs.policy import PolicySpec
+from fde.specs.report import Report
 
 T = TypeVar("T")
 
-Id = Annotated[str, Field(pattern=r"^[\w-]{1,64}$")]
 # SQLite gives times back without their zone.
 Time = Annotated[datetime, AfterValidator(lambda time: time if time.tzinfo else time.replace(tzinfo=UTC))]
 
@@ -42,7 +43,9 @@ class DatasetView(ResourceView):
     summary: DatasetSummary | None
 
 
-class PolicyView(ResourceView):
+class UploadView(ResourceView):
+    """A policy, or an encoder."""
+
     status: Literal["processing", "ready", "failed"]
     filename: str | None
     sha256: str | None
@@ -70,7 +73,27 @@ class PolicyOnDataset(Spec):
 
 
 class JobRequest(JobSettings, PolicyOnDataset):
-    pass
+    encoder_id: Id | None = Field(None, description="A frozen ONNX model from states to features.")
+
+
+class ComparisonRequest(JobSettings):
+    dataset_id: Id
+    policies: list[Id | PolicySpec] = Field(min_length=2, max_length=100, description="Ids, or inline specs.")
+    rank_by: RankBy = "mean"
+    replicates: Replicates = Field(20, description="Differences get their intervals from these.")
+    encoder_id: Id | None = None
+
+
+class ComparisonView(ResourceView):
+    status: Literal["running", "succeeded", "failed"]
+    job_ids: list[str]
+    ranking: list[Standing] | None = Field(description="Best first.")
+
+
+class ReportView(ResourceView):
+    status: Literal["processing", "ready", "failed"]
+    job_id: str
+    report: Report | None
 
 
 class PreviewRequest(PolicyOnDataset):

@@ -63,6 +63,7 @@ def count(task: Task) -> Counts:
     if settings.on_unsupported == "worst_case":
         worst = worst_step(backups, log.summary.is_cost, settings.gamma, settings.horizon)
     process = _process(following, edges, worst, task)
+    moves = process.moves
     has_rows = np.bincount(pair_state, minlength=states) > 0
     if len(silent := np.flatnonzero(is_silent & has_rows & _reached(process.steps, start > 0)[:states])):
         named = listing(decode_rows(log.summary.state_space.columns, log.observations[examples[silent[:13]]]))
@@ -74,15 +75,13 @@ def count(task: Task) -> Counts:
     unknown = following.sum(1) == 0
     behavior = sparse.csr_array((visits[logged], layout[0]), layout[1])
     process = _with_fallback(process, leak, behavior, settings.on_unsupported == "worst_case")
-    moves = process.moves
     process, endless = _without_endless_loops(process)
     leak[endless], unknown[endless] = 1, True
     steps = settings.gamma * following @ moves
     # States that cannot reach a gap have no share, and leaving them out makes γ = 1 solvable.
     steps = sparse.diags_array(1.0 * (_reached(steps.T.tocsr(), leak > 0) & ~endless)) @ steps
-    shorter = settings.horizon and settings.horizon - 1
     state_share = solve(steps, leak, settings.horizon).clip(0, 1)
-    later_share = state_share if settings.horizon is None else solve(steps, leak * (shorter > 0), shorter)
+    later_share = solve(steps, leak, settings.horizon - 1) if settings.horizon else state_share
     if start @ solve(steps, 1.0 * endless) > SHARE_LIMIT:
         raise FdeError(
             "endless_episodes",
@@ -179,7 +178,7 @@ def _without_endless_loops(process: Process) -> tuple[Process, Array]:
         is_ending = np.append(states, True)[current.next_state]
         return replace(current, next_state=np.where(is_ending, ENDED, current.next_state))
 
-    process = ended_at(process, ~can_reach(process, process.reward.any(1)))
+    process = ended_at(process, ~can_reach(process, (process.reward != 0).sum(1)))
     if process.gamma < 1 or process.horizon:
         return process, np.zeros(process.states, bool)
     endless = ~can_reach(process, ~process.goes_on) & (process.choice.sum(1) > 0)

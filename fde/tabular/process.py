@@ -101,7 +101,7 @@ def solve(steps: sparse.csr_array, gain: Array, horizon: int | None = None) -> A
     if horizon is None:
         # Quick where states mix well. The sweeps below finish what it leaves, as on long chains.
         values = gmres(sparse.eye_array(len(gain)) - steps, gain, rtol=1e-13, restart=30, maxiter=10)[0]
-    for _ in range(horizon or MOST_SWEEPS):
+    for _ in range(MOST_SWEEPS if horizon is None else horizon):
         previous, values = values, gain + steps @ values
         if np.abs(values - previous).max() <= 1e-13 * np.abs(values).max():
             return values
