@@ -13,7 +13,17 @@ from app.backend import Backend
 from app.children import start_fork_server
 from app.gate import Gate, problem_response
 from app.query_pool import QueryPool
-from app.routes import datasets, distributions, health, jobs, policies
+from app.routes import (
+    comparisons,
+    datasets,
+    distributions,
+    encoders,
+    health,
+    jobs,
+    methods,
+    policies,
+    reports,
+)
 from fde.errors import FdeError
 
 HTTP_CODES = {400: "invalid_request", 413: "limit_exceeded"}
@@ -37,8 +47,9 @@ def create_app(backend: Backend) -> FastAPI:
         redoc_url=None,
     )
     app.add_middleware(Gate, backend=backend)
-    for module in (datasets, policies, jobs, distributions, health):
+    for module in (datasets, policies, encoders, methods, jobs, distributions, reports, comparisons, health):
         app.include_router(module.router)
+    app.include_router(reports.job_router)
 
     @app.exception_handler(FdeError)
     async def refused(_: Request, error: FdeError) -> Response:

@@ -19,7 +19,7 @@ from app.tables import DEFAULT_PROJECT
 from fde.errors import FdeError
 from fde.limits import require_within
 
-UPLOAD_PATHS = ("/v1/datasets", "/v1/policies")
+UPLOAD_PATHS = ("/v1/datasets", "/v1/policies", "/v1/encoders")
 GUARDED_PATHS = ("/v1", "/metrics")
 
 

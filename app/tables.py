@@ -85,13 +85,22 @@ class Dataset(Resource):
     summary: Mapped[Json | None]
 
 
-class Policy(Resource):
-    __tablename__ = "policies"
-    noun = "policy"
+class ModelFile(Resource):
+    __abstract__ = True
 
     filename: Mapped[str | None]
     sha256: Mapped[str | None]
     upload_key: Mapped[str | None]
+
+
+class Policy(ModelFile):
+    __tablename__ = "policies"
+    noun = "policy"
+
+
+class Encoder(ModelFile):
+    __tablename__ = "encoders"
+    noun = "encoder"
 
 
 class Job(Resource):
@@ -104,9 +113,29 @@ class Job(Resource):
     dataset_sha256: Mapped[str]
     policy_id: Mapped[str | None] = mapped_column(index=True)
     policy: Mapped[Json] = mapped_column(deferred=True)
+    encoder_id: Mapped[str | None] = mapped_column(index=True)
+    comparison_id: Mapped[str | None]
     progress: Mapped[float] = mapped_column(default=0.0)
     started_at: Mapped[datetime | None]
     result: Mapped[Json | None] = mapped_column(deferred=True)
+
+
+class Report(Resource):
+    __tablename__ = "reports"
+    noun = "report"
+
+    job_id: Mapped[str] = mapped_column(ForeignKey("jobs.id", ondelete="CASCADE"), index=True)
+    request: Mapped[Json] = mapped_column(deferred=True)
+    """The spec, with its samples."""
+    report: Mapped[Json | None]
+
+
+class Comparison(Resource):
+    __tablename__ = "comparisons"
+    noun = "comparison"
+
+    job_ids: Mapped[list[str]] = mapped_column(JSON)
+    ranking: Mapped[list[Json] | None] = mapped_column(JSON(none_as_null=True))
 
 
 class FittedModel(Base):

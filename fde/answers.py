@@ -13,6 +13,8 @@ from fde.fitting import SHARE_LIMIT, Prediction
 from fde.specs.dataset import DatasetSummary
 from fde.specs.job import JobSettings
 from fde.specs.query import Item, Query
+from fde.specs.trust import Intervals
+from fde.trust.intervals import interval
 
 UNKNOWN = "The log holds nothing like this state, or like this action in it."
 LEAVES_THE_LOG = (
@@ -21,8 +23,8 @@ LEAVES_THE_LOG = (
 )
 
 
-def figures(distribution: Distribution, query: Query, is_cost: bool) -> dict[str, Any]:
-    """Each figure, as a list with one entry for each distribution of the batch."""
+def figures(distribution: Distribution, query: Query, is_cost: bool) -> dict[str, Array]:
+    """Each figure, with one row for each distribution of the batch."""
     levels, shares, points = (
         torch.tensor(v, dtype=torch.float64) for v in (query.quantiles, query.cvar, query.cdf)
     )
@@ -35,10 +37,7 @@ def figures(distribution: Distribution, query: Query, is_cost: bool) -> dict[str
         "cdf": distribution.cdf(points),
     }
     # Adding zero turns -0.0 into 0.0.
-    lists = {name: (tensor + 0.0).tolist() for name, tensor in tensors.items()}
-    if query.parameters:
-        lists["parameters"] = [distribution[row].parameters() for row in range(len(lists["mean"]))]
-    return lists
+    return {name: tensor.numpy() + 0.0 for name, tensor in tensors.items()}
 
 
 def _by_row(columns: dict[str, Any]) -> list[dict[str, Any]]:
@@ -49,6 +48,8 @@ def _by_row(columns: dict[str, Any]) -> list[dict[str, Any]]:
 class Answerer:
     summary: DatasetSummary
     settings: JobSettings
+    units: int
+    """How many independent units the replicates resampled."""
 
     def withheld(self, prediction: Prediction) -> Array:
         if self.settings.on_unsupported == "fail":
@@ -76,14 +77,30 @@ class Answerer:
             raise FdeError("wrong_shape", f"weights needs one value for each of {listing(names)}.")
         return np.array(given or [1.0])
 
+    def _scalar(self, prediction: Prediction, query: Query, weights: Array) -> list[dict[str, Any]]:
+        law = prediction.distribution(weights)
+        found = figures(law, query, self.summary.is_cost)
+        columns = {name: values.tolist() for name, values in found.items()}
+        if query.parameters:
+            columns["parameters"] = [law[row].parameters() for row in range(len(found["mean"]))]
+        if again := [figures(other, query, self.summary.is_cost) for other in prediction.replicates(weights)]:
+            ranges = {
+                name: interval(
+                    found[name], np.array([each[name] for each in again]), self.units, query.confidence
+                )
+                for name in Intervals.model_fields
+            }
+            ranges["cdf"] = ranges["cdf"].clip(0, 1)
+            columns["intervals"] = _by_row({name: values.tolist() for name, values in ranges.items()})
+        return _by_row(columns)
+
     def _figures(self, prediction: Prediction, query: Query) -> list[dict[str, Any]]:
-        names, is_cost = self.summary.reward_names, self.summary.is_cost
+        names = self.summary.reward_names
         if len(names) == 1 or query.weights is not None:
-            return _by_row(figures(prediction.distribution(self.weights(query.weights)), query, is_cost))
-        units = np.eye(len(names))
+            return self._scalar(prediction, query, self.weights(query.weights))
         components = {
-            name: _by_row(figures(prediction.distribution(unit), query, is_cost))
-            for name, unit in zip(names, units, strict=True)
+            name: self._scalar(prediction, query, unit)
+            for name, unit in zip(names, np.eye(len(names)), strict=True)
         }
         joint = {"components": _by_row(components), "covariance": prediction.covariance(len(names)).tolist()}
         if query.parameters and prediction.joint_parameters is not None:

@@ -21,6 +21,16 @@ class Stored:
     tensors: dict[str, Array]
     facts: dict[str, Any]
 
+    @classmethod
+    def of(cls, **parts: dict[str, Array]) -> "Stored":
+        return cls(
+            {f"{prefix}.{name}": tensor for prefix, part in parts.items() for name, tensor in part.items()},
+            {},
+        )
+
+    def __getitem__(self, prefix: str) -> dict[str, Array]:
+        return unnest(prefix, self.tensors)
+
 
 def nest(prefix: str, tensors: dict[str, T]) -> dict[str, T]:
     return {f"{prefix}.{name}": tensor for name, tensor in tensors.items()}

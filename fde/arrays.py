@@ -47,3 +47,13 @@ def even_points(count: int, dimensions: int) -> Array:
     """Fixed points in the unit cube, one in the middle of each of `count` slices of every axis."""
     rng = np.random.default_rng(0)
     return (np.stack([rng.permutation(count) for _ in range(dimensions)], axis=1) + 0.5) / count
+
+
+def thinned(items: Array, weights: Array, most: int) -> tuple[Array, Array]:
+    """At most so many of the items, by systematic sampling, with weights that sum to 1."""
+    if len(items) > most:
+        # Shuffled, so that the sample cannot fall into step with a pattern in the rows.
+        order = np.random.default_rng(0).permutation(len(items))
+        picked = np.searchsorted(np.cumsum(weights[order]), (np.arange(most) + 0.5) / most * weights.sum())
+        items, weights = np.unique(items[order[picked]], return_counts=True)
+    return items, weights / weights.sum()

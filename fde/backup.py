@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from fde.arrays import Array
+from fde.arrays import Array, blocks
 from fde.errors import FdeError
 from fde.logs.transitions import AT_TIME_LIMIT, NEXT_UNKNOWN, TERMINAL, Transitions
 from fde.specs.job import JobSettings
@@ -14,6 +14,7 @@ from fde.specs.job import JobSettings
 # Returns closer than this share of their range are the same.
 RESOLUTION = 1e-8
 FEW_RETURNS = 32
+ROWS_PER_GROUP, MOST_GROUPS = 200, 256
 
 
 @dataclass
@@ -37,7 +38,7 @@ class Backups:
         endings look likelier than they are. So the rows of its group that did go on carry its
         weight. Where there are none, it keeps its weight and leads to an unknown state.
         """
-        weight = np.ones(len(log)) if log.weight is None else np.array(log.weight)
+        weight = log.weights_of(slice(None))
         next_index = np.array(log.next_index)
         if gamma == 0:
             return cls(log.rewards, np.zeros(len(log)), np.full(len(log), TERMINAL), weight)
@@ -48,6 +49,16 @@ class Backups:
             weight[went_on] *= 1 + lost[went_on] / kept[went_on]
             weight[is_lost & (kept > 0)] = 0
         return cls(log.rewards, gamma * (next_index != TERMINAL), next_index, weight)
+
+
+def similar_rows(log: Transitions, features: Array) -> Array:
+    """Groups for `Backups.from_log` where states do not repeat: the same action, and nearby features."""
+    if not (log.next_index == NEXT_UNKNOWN).any():
+        return np.zeros(len(log), int)
+    centres = features[log.sample_rows(int(np.clip(len(log) // ROWS_PER_GROUP, 1, MOST_GROUPS)))]
+    lengths = np.square(centres).sum(1) / 2
+    nearest = [(features[rows] @ centres.T - lengths).argmax(1) for rows in blocks(len(log), len(centres))]
+    return np.concatenate(nearest) + MOST_GROUPS * (log.actions if log.is_discrete else 0)
 
 
 def return_bounds(backups: Backups, rewards: Array, gamma: float, horizon: int | None) -> tuple[float, float]:

@@ -16,6 +16,7 @@ from fde.answers import Answerer, figures
 from fde.archive import Stored, nest, unnest
 from fde.arrays import Array, blocks
 from fde.fitting import SHARE_LIMIT, Checkpoints, Fit, Prediction, Task
+from fde.linear.fit import LinearFit
 from fde.logs.labels import decode_actions, decode_rows, encode_actions, encode_states
 from fde.logs.transitions import Transitions
 from fde.neural.fit import NeuralFit
@@ -27,8 +28,10 @@ from fde.specs.job import JOB_SETTINGS
 from fde.specs.policy import POLICY_SPEC
 from fde.specs.query import Item, Levels, Query, Result
 from fde.tabular.fit import TabularFit
+from fde.trust.cross_checks import cross_checks
+from fde.trust.verdict import judge, measure
 
-MODELS: dict[str, type[Fit]] = {"tabular": TabularFit, "neural": NeuralFit}
+MODELS: dict[str, type[Fit]] = {"tabular": TabularFit, "linear": LinearFit, "neural": NeuralFit}
 RISK_COLUMNS = ["q05", "q25", "q50", "q75", "q95"]
 
 
@@ -37,6 +40,7 @@ def evaluate(
     policy: Any,
     *,
     policy_file: bytes | None = None,
+    encoder: bytes | None = None,
     progress: Callable[[float], None] = lambda _: None,
     checkpoints: Checkpoints | None = None,
     **settings: Any,
@@ -44,21 +48,28 @@ def evaluate(
     """Fits the distribution of the policy's return. `settings` are a job's fields, such as gamma."""
     start, summary = time.perf_counter(), log.summary
     bound = Policy.for_log(parse(POLICY_SPEC, policy), policy_file, log)
-    planned = plan(parse(JOB_SETTINGS, settings), summary, bound.spec.kind)
-    fit = MODELS[planned.model.kind].fit(Task(log, bound, planned, progress, checkpoints))
-    query = Query()
-    initial = Answerer(summary, fit.settings).items(fit.initial(), query)[0]
-    share = initial.support.unsupported_share
+    planned = plan(parse(JOB_SETTINGS, settings), summary, bound.spec.kind, has_encoder=encoder is not None)
+    task = Task(log, bound, planned, progress, checkpoints, encoder)
+    units = task.resampling.count if planned.replicates else 0
+    fit = MODELS[planned.model.kind].fit(task)
+    query, prediction = Query(), fit.initial()
+    initial = Answerer(summary, planned, units).items(prediction, query)[0]
+    share, checks = initial.support.unsupported_share, []
+    diagnostics = fit.diagnostics | {"unsupported_share": share, "resampled_units": units}
+    if fit.evidence is not None:
+        diagnostics |= measure(task, fit.evidence, prediction.distribution(np.ones(1)))
+        checks = cross_checks(task, fit.evidence, initial.quantiles or []) if share <= SHARE_LIMIT else []
     result = Result(
-        settings=fit.settings,
+        settings=planned,
         policy=bound.describe(log),
         hybrid=share > SHARE_LIMIT,
         initial=initial,
         levels=Levels(
             quantiles=query.quantiles, cvar=query.cvar, tail="upper" if summary.is_cost else "lower"
         ),
-        diagnostics=fit.diagnostics
-        | {"unsupported_share": share, "seconds": round(time.perf_counter() - start, 3)},
+        verdict=judge(task, diagnostics, checks, initial.mean),
+        cross_checks=checks,
+        diagnostics=diagnostics | {"seconds": round(time.perf_counter() - start, 3)},
         version=fde.__version__,
     )
     return Evaluation(result, summary.model_copy(update={"preview": []}), bound.store(), fit)
@@ -77,7 +88,7 @@ class Evaluation:
 
     @property
     def answerer(self) -> Answerer:
-        return Answerer(self.summary, self.result.settings)
+        return Answerer(self.summary, self.result.settings, self.result.diagnostics["resampled_units"])
 
     def predictions(self, states: Array, actions: Array | None, levels: int = 0) -> Iterator[Prediction]:
         """In blocks, so that memory stays small however many pairs there are."""

@@ -53,20 +53,23 @@ class Scaler:
         return int(np.maximum(self.labels, 1).sum() + self.has_blanks.sum())
 
     def __call__(self, values: Array) -> Array:
+        """In float32, and with outliers drawn in."""
         features = np.empty((len(values), self.width), np.float32)
-        numeric = self.labels == 0
-        for rows in blocks(*features.shape, cells=2**18):
-            block = values[rows]
-            scaled = ((block if numeric.all() else block[:, numeric]) - self.centre[numeric]) / self.spread[
-                numeric
-            ]
+        for rows in blocks(len(values), self.width, cells=2**18):
+            scaled = self.exactly(values[rows])
             if (far := np.abs(scaled) > SOFT_LIMIT).any():
                 scaled[far] = np.sign(scaled[far]) * (SOFT_LIMIT + np.log1p(np.abs(scaled[far]) - SOFT_LIMIT))
-            indicators = [
-                block[:, [place]] == np.arange(self.labels[place]) for place in np.flatnonzero(self.labels)
-            ]
-            blanks = np.isnan(block[:, self.has_blanks])
-            features[rows] = np.hstack(
-                [np.nan_to_num(scaled) if blanks.any() else scaled, *indicators, blanks]
-            )
+            features[rows] = scaled
         return features
+
+    def exactly(self, values: Array) -> Array:
+        numeric = self.labels == 0
+        scaled = ((values if numeric.all() else values[:, numeric]) - self.centre[numeric]) / self.spread[
+            numeric
+        ]
+        indicators = [
+            values[:, [place]] == np.arange(self.labels[place]) for place in np.flatnonzero(self.labels)
+        ]
+        if not (indicators or self.has_blanks.any()):
+            return scaled
+        return np.hstack([np.nan_to_num(scaled), *indicators, np.isnan(values[:, self.has_blanks])])

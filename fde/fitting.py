@@ -1,7 +1,8 @@
 """What an estimator is given, and what it must give back."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -13,7 +14,9 @@ from fde.errors import FdeError
 from fde.logs.transitions import Transitions
 from fde.policies.policy import Policy
 from fde.specs.job import JobSettings
+from fde.trust.resampling import Resampling
 
+EVIDENCE_ROWS, LISTED_ROWS, LISTED_CELLS = 200_000, 1_000, 100_000
 SHARE_LIMIT = 0.01
 """An unsupported share above this no longer describes the user's policy."""
 
@@ -35,6 +38,20 @@ class Task:
     settings: JobSettings
     progress: Callable[[float], None]
     checkpoints: Checkpoints | None = None
+    encoder: bytes | None = None
+
+    @cached_property
+    def resampling(self) -> Resampling:
+        return Resampling.of(self.log, self.settings)
+
+    def row_factors(self) -> Iterator[Array]:
+        """What each row's weight is multiplied by: in the job's own fit, then in each replicate."""
+        yield np.ones(len(self.log))
+        yield from (self.resampling.of_rows(replicate) for replicate in range(self.settings.replicates))
+
+    @property
+    def has_evidence(self) -> bool:
+        return self.log.rewards.shape[1] == 1 and self.settings.horizon is None
 
     def require_coverage(self, share: float, where: Callable[[], str]) -> None:
         if share > SHARE_LIMIT and self.settings.on_unsupported == "fail":
@@ -47,6 +64,31 @@ class Task:
 
 
 @dataclass
+class Evidence:
+    """What a fit shows about itself, in the user's units. The arrays cover the log's first rows."""
+
+    surprise: Array
+    """Each row's backup less its pair's fitted mean."""
+    state_value: Array
+    chance: Array | None
+    """The policy's probability of the logged action, and below the logged policy's own."""
+    habit: Array | None
+    spread: float
+    standard_error: float
+    memory: float
+    """How many steps' variances add up to the return's."""
+    bounds: tuple[float, float]
+
+
+def listed_rows(log: Transitions, settings: JobSettings) -> dict[str, Array]:
+    """The pairs in the risk table of a model that has no list of its own."""
+    first = log.start_rows(settings.start)[
+        : int(np.clip(LISTED_CELLS // log.observations.shape[1], 1, LISTED_ROWS))
+    ]
+    return {"states": log.observations[first], "actions": log.actions[first]}
+
+
+@dataclass
 class Prediction:
     """The returns from a batch of states or pairs."""
 
@@ -56,6 +98,7 @@ class Prediction:
     unknown: Array
     """Where the log says nothing of even the first step, whatever on_unsupported is."""
     rows: Array | None = None
+    replicates: Callable[[Array], Iterator[Distribution]] = lambda _: iter(())
     joint_parameters: Callable[[], list[dict[str, Any]]] | None = None
 
     def covariance(self, columns: int) -> Array:
@@ -70,6 +113,7 @@ class Fit(Protocol):
     settings: JobSettings
     """As they were used, with every default filled in."""
     diagnostics: dict[str, Any]
+    evidence: Evidence | None
 
     @classmethod
     def fit(cls, task: Task) -> Self: ...

@@ -19,7 +19,9 @@ def _refuse(detail: str) -> FdeError:
     return FdeError("invalid_job", detail)
 
 
-def plan(settings: JobSettings, summary: DatasetSummary, policy_kind: str) -> JobSettings:
+def plan(
+    settings: JobSettings, summary: DatasetSummary, policy_kind: str, has_encoder: bool = False
+) -> JobSettings:
     if settings.gamma == 1 and settings.horizon is None and not summary.terminations:
         raise FdeError(
             "endless_episodes",
@@ -29,7 +31,9 @@ def plan(settings: JobSettings, summary: DatasetSummary, policy_kind: str) -> Jo
     info, kind = find_method(settings.method.name), settings.model.kind
     splits = _splits(settings, summary.transitions) if settings.split or info.name == "fle" else False
     if kind == "auto":
-        is_table = "tabular" in info.models and not splits and _suits_a_table(summary, policy_kind)
+        is_table = (
+            "tabular" in info.models and not (splits or has_encoder) and _suits_a_table(summary, policy_kind)
+        )
         kind = "tabular" if is_table else "neural"
     if kind not in info.models:
         reason = (
@@ -51,6 +55,15 @@ def plan(settings: JobSettings, summary: DatasetSummary, policy_kind: str) -> Jo
         raise _refuse("A table needs discrete actions, and this log's are continuous.")
     if kind == "tabular" and splits:
         raise _refuse("A table is solved at once, with no iterations to split the rows among.")
+    if has_encoder and kind != "neural":
+        raise _refuse("An encoder goes only with the neural model.")
+    if splits and settings.replicates:
+        raise _refuse(
+            "Replicates need every iteration to see all the rows, so they do not go with split data."
+        )
+    if kind == "linear":
+        model = _linear(model, settings, columns)
+        info = find_method("cramer") if model.family == "cdf" else info
     if kind == "neural":
         model = _neural(model, info, bool(splits))
     return settings.model_copy(
@@ -69,6 +82,23 @@ def _splits(settings: JobSettings, rows: int) -> int:
     if splits > rows:
         raise _refuse(f"{rows:,} transitions cannot be split into {splits:,} parts.")
     return splits
+
+
+def _linear(model: Model, settings: JobSettings, columns: int) -> Model:
+    if columns > 1 or settings.horizon or settings.on_unsupported != "fail":
+        raise _refuse(
+            "A linear model has no vector returns, horizon or on_unsupported. Use the neural model."
+        )
+    family = model.family or ("cdf" if model.features == "simplex" else "gaussian")
+    features = model.features or ("simplex" if family == "cdf" else "affine")
+    if family == "cdf" and (features != "simplex" or model.std or settings.split):
+        raise _refuse("A linear CDF takes simplex features, and neither std nor split.")
+    if family == "cdf" and (settings.method.name not in ("auto", "cramer") or settings.method.model_extra):
+        raise _refuse("A linear CDF has no density, and is fitted by cramer only.")
+    if model.degree and features != "polynomial":
+        raise _refuse("degree is for polynomial features only.")
+    degree = model.degree or (2 if features == "polynomial" else None)
+    return model.model_copy(update={"family": family, "features": features, "degree": degree})
 
 
 def _neural(model: Model, info: MethodInfo, is_split: bool) -> Model:

@@ -11,9 +11,10 @@ from sqlalchemy.exc import SQLAlchemyError
 from app import tasks
 from app.backend import Backend
 from app.children import Child, CrashedError
+from app.comparisons import job_settled
 from app.failures import UNAVAILABLE, as_error
 from app.outcomes import Outcome
-from app.tables import Dataset, Job, Policy, Resource, now
+from app.tables import Comparison, Dataset, Encoder, Job, Policy, Report, Resource, now
 from app.tasks import Lease
 from fde.errors import FdeError
 
@@ -36,6 +37,9 @@ KINDS = {
         Kind(Dataset, "app.work.ingest:read_dataset"),
         Kind(Policy, "app.work.ingest:check_policy"),
         Kind(Job, "app.work.jobs:run_job", "succeeded"),
+        Kind(Encoder, "app.work.ingest:check_encoder"),
+        Kind(Report, "app.work.measures:write_report"),
+        Kind(Comparison, "app.work.measures:rank_policies", "succeeded"),
     )
 }
 
@@ -138,4 +142,6 @@ class Runner:
             else:
                 outcome.record(session, resource)
                 tasks.settle(resource, kind.success)
+            if isinstance(resource, Job):
+                job_settled(self.backend, session, resource)
         return resource.status

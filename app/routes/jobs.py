@@ -9,9 +9,10 @@ from sqlalchemy.orm import Session
 
 from app import tasks
 from app.broker import CPU, GPU, QUICK
+from app.comparisons import job_settled
 from app.routes.common import Caller, Calling, IdempotencyKey, PathId, Wait, add_standard_routes, make_router
 from app.routes.policies import policy_of
-from app.tables import UNSETTLED, Dataset, Job, Task
+from app.tables import UNSETTLED, Dataset, Encoder, Job, Report, Task
 from fde.errors import FdeError
 from fde.planning import plan
 from fde.specs.dataset import DatasetSummary
@@ -36,9 +37,11 @@ def start_job(caller: Caller, session: Session, job: Job, request: JobRequest) -
     dataset = caller.find_ready(session, Dataset, request.dataset_id, lock=True)
     job.policy = policy_of(caller, session, request, lock=True)
     job.spec = request.model_dump(mode="json", include=set(JobSettings.model_fields))
-    planned = plan(
-        JobSettings(**job.spec), DatasetSummary.model_validate(dataset.summary), job.policy["kind"]
+    job.encoder_id = (
+        request.encoder_id and caller.find_ready(session, Encoder, request.encoder_id, lock=True).id
     )
+    summary = DatasetSummary.model_validate(dataset.summary)
+    planned = plan(JobSettings(**job.spec), summary, job.policy["kind"], has_encoder=bool(job.encoder_id))
     job.status, job.policy_id = "queued", request.policy_id
     job.dataset_id, job.dataset_sha256 = dataset.id, dataset.sha256
     queue = QUICK if planned.model.kind != "neural" else GPU if service.gpu_queue else CPU
@@ -67,6 +70,7 @@ def cancel_a_job(caller: Calling, job_id: PathId) -> Any:
         job = caller.find(session, Job, job_id)
         if was_unfinished:
             tasks.settle(job, "cancelled")
+            job_settled(caller.backend, session, job)
     return job
 
 
@@ -89,4 +93,10 @@ async def follow_a_job(caller: Calling, job: Annotated[Job, Depends(_job)]) -> A
         yield JobView.model_validate(job)
 
 
-add_standard_routes(router, Job, JobView)
+def _before_delete(caller: Caller, session: Session, job: Job) -> None:
+    for report_id in session.scalars(select(Report.id).where(Report.job_id == job.id)):
+        tasks.withdraw(session, report_id)
+    job_settled(caller.backend, session, job)
+
+
+add_standard_routes(router, Job, JobView, _before_delete)

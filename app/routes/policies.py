@@ -1,17 +1,12 @@
-from contextlib import nullcontext
 from typing import Annotated, Any
 
 from anyio import to_thread
 from fastapi import Form, Response, UploadFile
 from sqlalchemy.orm import Session
 
-from app import tasks
-from app.broker import QUICK
-from app.database import after_commit
-from app.routes import uploads
+from app.routes import model_files, uploads
 from app.routes.common import Caller, Calling, IdempotencyKey, Wait, add_standard_routes, make_router
 from app.tables import Dataset, Job, Json, Policy
-from fde import limits
 from fde.specs.base import parse
 from fde.specs.policy import POLICY_SPEC, PolicySpec, Preview
 from fde.specs.resources import PolicyOnDataset, PreviewRequest, UploadView
@@ -41,19 +36,7 @@ async def describe_a_policy(
     def create() -> str:
         parsed = parse(POLICY_SPEC, uploads.spec_text(spec))
         parsed.require_file(given=file is not None)
-        limits.require_within((file and file.size) or 0, limits.POLICY_BYTES, "bytes in a policy's file")
-        with nullcontext() if file is None else uploads.stored(caller, file) as upload:
-
-            def build(session: Session, policy: Policy) -> None:
-                policy.spec = as_json(parsed)
-                if upload is None:
-                    return tasks.settle(policy, "ready")
-                policy.status, policy.upload_key = "processing", upload.key
-                policy.filename, policy.sha256 = upload.filename, upload.sha256
-                tasks.enqueue(caller.backend, session, policy, QUICK)
-                upload.is_kept = True
-
-            return caller.create(Policy, idempotency_key, [parsed, upload and upload.sha256], build)
+        return model_files.create(caller, Policy, as_json(parsed), file, idempotency_key)
 
     return await caller.settled(Policy, await to_thread.run_sync(create), wait)
 
@@ -72,10 +55,4 @@ async def preview_a_policy(caller: Calling, request: PreviewRequest) -> Response
     )
 
 
-def _before_delete(caller: Caller, session: Session, policy: Policy) -> None:
-    uploads.require_unused(session, Job.policy_id == policy.id)
-    if (key := policy.upload_key) is not None:
-        after_commit(session, lambda: uploads.discard(caller, key))
-
-
-add_standard_routes(router, Policy, UploadView, _before_delete)
+add_standard_routes(router, Policy, UploadView, model_files.before_delete(Job.policy_id))

@@ -2,12 +2,13 @@
 
 from app.backend import Backend
 from app.outcomes import Outcome
-from app.tables import Dataset, Policy
+from app.tables import Dataset, Encoder, Policy
 from app.tasks import Lease
+from app.work.jobs import model_file
 from fde.logs.assemble import read_log
 from fde.policies.policy import check_file
 from fde.specs.dataset import DatasetSpec
-from fde.specs.policy import POLICY_SPEC
+from fde.specs.policy import POLICY_SPEC, OnnxPolicy
 
 
 def read_dataset(backend: Backend, lease: Lease) -> Outcome:
@@ -26,4 +27,9 @@ def check_policy(backend: Backend, lease: Lease) -> Outcome:
     with backend.database.reading() as session:
         policy = session.get_one(Policy, lease.id)
     check_file(POLICY_SPEC.validate_python(policy.spec), backend.storage.read_bytes(policy.upload_key or ""))
+    return Outcome({})
+
+
+def check_encoder(backend: Backend, lease: Lease) -> Outcome:
+    check_file(OnnxPolicy(kind="onnx"), model_file(backend, Encoder, lease.id))
     return Outcome({})

@@ -9,7 +9,7 @@ from sqlalchemy.orm import undefer
 from app.backend import Backend
 from app.children import report_progress
 from app.outcomes import Outcome
-from app.tables import Dataset, FittedModel, Job, Policy, RiskRow
+from app.tables import Dataset, Encoder, FittedModel, Job, ModelFile, Policy, RiskRow
 from app.tasks import Lease
 from fde.archive import FORMAT_VERSION
 from fde.evaluation import evaluate
@@ -42,9 +42,9 @@ def open_log(backend: Backend, dataset_id: str) -> Iterator[Transitions]:
         yield Transitions.load(folder)
 
 
-def policy_file(backend: Backend, policy_id: str | None) -> bytes | None:
+def model_file(backend: Backend, table: type[ModelFile], resource_id: str | None) -> bytes | None:
     with backend.database.reading() as session:
-        key = policy_id and session.get_one(Policy, policy_id).upload_key
+        key = resource_id and session.get_one(table, resource_id).upload_key
     return backend.storage.read_bytes(key) if key else None
 
 
@@ -55,7 +55,8 @@ def run_job(backend: Backend, lease: Lease) -> Outcome:
         evaluation = evaluate(
             log,
             job.policy,
-            policy_file=policy_file(backend, job.policy_id),
+            policy_file=model_file(backend, Policy, job.policy_id),
+            encoder=model_file(backend, Encoder, job.encoder_id),
             progress=report_progress,
             checkpoints=StoredCheckpoints(backend, job.id),
             **job.spec,

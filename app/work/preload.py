@@ -8,7 +8,7 @@ from sqlalchemy.orm import configure_mappers
 
 from app import children, cli  # noqa: F401
 from app.logs import configure_logging
-from app.work import ingest, jobs, queries  # noqa: F401
+from app.work import ingest, jobs, measures, queries  # noqa: F401
 
 configure_logging()
 configure_mappers()

@@ -4,8 +4,8 @@ from functools import lru_cache
 from typing import Any
 
 from app.backend import Backend
-from app.tables import FittedModel
-from app.work.jobs import open_log, policy_file
+from app.tables import FittedModel, Policy
+from app.work.jobs import model_file, open_log
 from fde.errors import FdeError
 from fde.evaluation import Evaluation
 from fde.policies.preview import preview
@@ -27,5 +27,5 @@ def distributions(backend: Backend, job_id: str, query: Query) -> str:
 
 def policy_actions(backend: Backend, dataset_id: str, policy_id: str | None, spec: Any, states: Any) -> str:
     with open_log(backend, dataset_id) as log:
-        file = policy_file(backend, policy_id)
+        file = model_file(backend, Policy, policy_id)
         return preview(POLICY_SPEC.validate_python(spec), file, log, states).model_dump_json()

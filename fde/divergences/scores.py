@@ -21,9 +21,13 @@ NODES, HAZARD_NODES = 4, 48
 
 
 def _strata(like: Tensor, count: int, rng: Generator) -> Tensor:
-    """One random level in each of `count` slices. A mixture would collapse onto fixed ones."""
+    """One random level in each of `count` slices. A mixture would collapse onto fixed ones.
+
+    The upper half mirrors the lower, so that the nodes add no noise to a mean.
+    """
     offsets = like.new_tensor(rng.random((*like.shape, 1)))
-    return ((torch.arange(count, device=like.device) + offsets) / count).clamp(1e-6, 1 - 1e-6)
+    lower = ((torch.arange(count // 2, device=like.device) + offsets) / count).clamp(min=1e-6)
+    return torch.cat([lower, 1 - lower], -1)
 
 
 def mean_under(law: GaussianMixture, function: Callable[[Tensor], Tensor], rng: Generator) -> Tensor:

@@ -54,6 +54,9 @@ class Transitions:
         is_first = self.step == 0
         return np.flatnonzero(is_first if start == "first" else np.roll(is_first, -1))
 
+    def weights_of(self, rows: Array | slice) -> Array:
+        return np.ones(len(self))[rows] if self.weight is None else np.array(self.weight[rows])
+
     def sample_rows(self, most: int) -> Array:
         """Always the same rows, in order."""
         return np.sort(np.random.default_rng(0).choice(len(self), min(most, len(self)), replace=False))

@@ -7,14 +7,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fde.archive import nest, unnest
+from fde import archive
 from fde.arrays import Array
 from fde.features import Scaler
 from fde.fitting import Task
 from fde.neural.actions import Actions, Choices, ContinuousActions, DiscreteActions
+from fde.neural.encoder import Encoder
 from fde.neural.network import Network
 from fde.neural.territory import Territory
 from fde.neural.training import Lesson, Prior, Schedule, Trainer
+from fde.specs.dataset import Column
 
 SAMPLE_CELLS = 2**21
 HABIT_HIDDEN = 32, 32
@@ -34,14 +36,20 @@ class Coverage:
     habits: Network
     """A model of the logged policy."""
     actions: Actions
+    encoder: Encoder | None
 
     @classmethod
     def fit(cls, task: Task, trainer: Trainer) -> tuple[Self, Tensor, Tensor]:
         """Also returns every observation and every action, as the networks take them."""
         log, device = task.log, trainer.device
-        sample = log.sample_rows(int(np.clip(SAMPLE_CELLS // log.observations.shape[1], 256, 16_384)))
-        state_scaler = Scaler.fit(log.summary.state_space.columns, log.observations[sample])
-        states, space = as_tensor(state_scaler(log.observations), device), log.summary.action_space
+        observations, columns, encoder = log.observations, log.summary.state_space.columns, None
+        if task.encoder is not None:
+            encoder = Encoder(archive.as_tensor(task.encoder), observations[log.sample_rows(64)])
+            observations = encoder(observations)
+            columns = [Column(name="feature", kind="number")] * observations.shape[1]
+        sample = log.sample_rows(int(np.clip(SAMPLE_CELLS // observations.shape[1], 256, 16_384)))
+        state_scaler = Scaler.fit(columns, observations[sample])
+        states, space = as_tensor(state_scaler(observations), device), log.summary.action_space
         actions: Actions
         if log.is_discrete:
             action_scaler, taken = Scaler(*np.zeros((4, 0))), as_tensor(log.actions, device)
@@ -63,12 +71,20 @@ class Coverage:
         acted_in = states[: len(log)]
         territory = Territory.around(acted_in, acted_in[as_tensor(sample, device)])
         coverage = cls(
-            state_scaler, action_scaler, territory, habits, actions.calibrated(habits(acted_in), taken)
+            state_scaler,
+            action_scaler,
+            territory,
+            habits,
+            actions.calibrated(habits(acted_in), taken),
+            encoder,
         )
         return coverage, states, taken
 
     def tensor(self, values: Array) -> Tensor:
         return as_tensor(values, self.territory.box.device)
+
+    def encode_states(self, states: Array) -> Tensor:
+        return self.tensor(self.state_scaler(states if self.encoder is None else self.encoder(states)))
 
     def encode_actions(self, actions: Array) -> Tensor:
         if isinstance(self.actions, DiscreteActions):
@@ -90,26 +106,31 @@ class Coverage:
         return Choices(taken, is_open.float(), 1 - is_open[:, 0].float())
 
     def store(self) -> dict[str, Array]:
-        tensors = nest("territory", vars(self.territory)) | nest("actions", vars(self.actions))
-        scalers = nest("state_scaler", vars(self.state_scaler)) | nest(
-            "action_scaler", vars(self.action_scaler)
+        territory, limits = (
+            {name: tensor.cpu().numpy() for name, tensor in vars(part).items()}
+            for part in (self.territory, self.actions)
         )
-        return (
-            {name: tensor.cpu().numpy() for name, tensor in tensors.items()}
-            | scalers
-            | nest("habits", self.habits.store())
-        )
+        return archive.Stored.of(
+            state_scaler=vars(self.state_scaler),
+            action_scaler=vars(self.action_scaler),
+            territory=territory,
+            habits=self.habits.store(),
+            actions=limits,
+            encoder={"file": self.encoder.file, "examples": self.encoder.examples} if self.encoder else {},
+        ).tensors
 
     @classmethod
-    def restore(cls, stored: dict[str, Array]) -> Self:
+    def restore(cls, tensors: dict[str, Array]) -> Self:
+        stored = archive.Stored(tensors, {})
         territory, limits = (
-            {name: torch.tensor(value) for name, value in unnest(part, stored).items()}
+            {name: torch.tensor(value) for name, value in stored[part].items()}
             for part in ("territory", "actions")
         )
         return cls(
-            Scaler(**unnest("state_scaler", stored)),
-            Scaler(**unnest("action_scaler", stored)),
+            Scaler(**stored["state_scaler"]),
+            Scaler(**stored["action_scaler"]),
             Territory(**territory),
-            Network.restore(unnest("habits", stored)),
+            Network.restore(stored["habits"]),
             DiscreteActions(**limits) if "floors" in limits else ContinuousActions(**limits),
+            Encoder(**stored["encoder"]) if stored["encoder"] else None,
         )

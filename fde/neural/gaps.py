@@ -29,7 +29,7 @@ def describe_gaps(rows: Rows) -> str:
     if not leaks.any():
         return "It takes actions whose next state the log never shows."
     gaps = places[leaks >= leaks.max() / 2]
-    where = _region(rows, places, gaps)
+    where = "" if rows.coverage.encoder else _region(rows, places, gaps)
     if not rows.is_known[rows.tensor(gaps)].any():
         return f"It reaches states unlike any in which the log acts{where}."
     if not log.is_discrete:

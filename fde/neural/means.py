@@ -4,8 +4,10 @@ An error in the mean is carried into the next backup as spread, and piles up ove
 mean is fitted first, by itself, and the shape only around it.
 """
 
+import copy
 import math
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import torch
@@ -48,6 +50,11 @@ class MeanFit:
         lookahead = min(1 / (1 - (rows.trace * rows.discount).mean().clamp(max=0.99).item()), RUN_LENGTH / 2)
         self.iterations_needed = math.ceil(HORIZONS * payoff.steps / (lookahead if self.is_separate else 1))
         self.steps_needed = STEPS_PER_BACKUP * self.iterations_needed
+
+    def copy(self, stage: str) -> Self:
+        twin = copy.copy(self)
+        twin.stage, twin.network = stage, self.network.copy()
+        return twin
 
     def step(self, runs: Runs, rng: np.random.Generator, draws: int = 2) -> Step:
         rows, payoff = self.rows, self.payoff
@@ -96,11 +103,11 @@ class MeanFit:
 
         rows.trainer.train(stage, self.network, lesson, schedule, self._prior)
 
-    def settle(self) -> tuple[float, float]:
+    def settle(self) -> float:
         """Solves for what further iterations would still change, within the last layer's features.
 
         Errors that are alike over many steps fade only by γ an iteration, and LSTD removes them at
-        once. Returns the typical size of the change, and the mean squared surprise of one step.
+        once. Returns the typical size of the change.
         """
         rows, network, stage = self.rows, self.network, f"{self.stage} settling"
         parts = min(max(1, round(len(rows) / SETTLING_ROWS)), SETTLING_PARTS)
@@ -113,18 +120,18 @@ class MeanFit:
             weighted = here * rows.weight[runs.rows, None]
             terms = torch.cat([here - runs.discount[:, None] * ahead, step.surprise], 1)
             summed = sum_along_runs(terms, runs.trace * runs.discount)
-            squares = torch.stack([summed[:, here.shape[1] :].square().mean(), step.surprise.square().mean()])
+            squares = summed[:, here.shape[1] :].square().mean()
             totals.append(
                 [weighted.double().T @ summed.double(), (here.T @ here / len(here)).double(), squares]
             )
         system, covariance, squares = (torch.stack(parts_of).sum(0) for parts_of in zip(*totals, strict=True))
         width = len(system)
-        ridge = torch.eye(width).to(system) * (SETTLING_RIDGE * squares[0] / parts + 1e-6 * len(rows))
+        ridge = torch.eye(width).to(system) * (SETTLING_RIDGE * squares / parts + 1e-6 * len(rows))
         ridge[-1, -1] = 1e-9
         change = torch.linalg.solve(system[:, :width] + ridge, system[:, width:])
         last = network.layers[-1]
         last += change.float().repeat(1, last.shape[1] // change.shape[1])
-        return (change * (covariance / parts @ change)).sum(0).max().sqrt().item(), squares[1].item() / parts
+        return (change * (covariance / parts @ change)).sum(0).max().sqrt().item()
 
     def _next_features(self, runs: Runs, choices: Choices) -> Tensor:
         if choices.actions is None:

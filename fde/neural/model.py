@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fde.archive import nest, unnest
+from fde.archive import Stored, unnest
 from fde.arrays import Array
 from fde.distributions.atoms import Atoms
 from fde.distributions.base import Distribution
@@ -40,14 +40,17 @@ class Outputs:
 
 @dataclass
 class ReturnModel:
-    mean: Network
-    shape: Network
+    means: list[Network]
+    """The job's own, then one for each replicate, as with the shapes."""
+    shapes: list[Network]
     head: Head
     units: Units
 
-    def outputs(self, actions: Actions, states: Tensor, choices: Choices) -> Outputs:
-        means = actions.over(self.mean, states, choices)
-        shapes = actions.over(lambda inputs: self.shape(lifted(self.mean, inputs)), states, choices)
+    def outputs(self, which: int, actions: Actions, states: Tensor, choices: Choices) -> Outputs:
+        means = actions.over(self.means[which], states, choices)
+        shapes = actions.over(
+            lambda inputs: self.shapes[which](lifted(self.means[0], inputs)), states, choices
+        )
         return Outputs(*(part.cpu().double() for part in (means, shapes, choices.probabilities)))
 
     def distribution(self, outputs: Outputs, weights: Array) -> Distribution:
@@ -82,18 +85,19 @@ class ReturnModel:
         ]
 
     def store(self) -> dict[str, Array]:
-        return (
-            nest("mean", self.mean.store())
-            | nest("shape", self.shape.store())
-            | nest("units", vars(self.units))
-        )
+        means = {f"mean{place}": network.store() for place, network in enumerate(self.means)}
+        shapes = {f"shape{place}": network.store() for place, network in enumerate(self.shapes)}
+        return Stored.of(**means, **shapes, units=vars(self.units)).tensors
 
     @classmethod
-    def restore(cls, stored: dict[str, Array], head: Head) -> Self:
-        mean, shape = (Network.restore(unnest(name, stored)) for name in ("mean", "shape"))
+    def restore(cls, stored: dict[str, Array], head: Head, fits: int) -> Self:
+        means, shapes = (
+            [Network.restore(unnest(f"{name}{place}", stored)) for place in range(fits)]
+            for name in ("mean", "shape")
+        )
         return cls(
-            mean,
-            shape,
+            means,
+            shapes,
             head,
             Units(**{name: value.copy() for name, value in unnest("units", stored).items()}),
         )

@@ -35,6 +35,9 @@ class Network:
             layers.append(torch.tensor(layer, dtype=torch.float32, device=device))
         return cls(layers)
 
+    def copy(self) -> Self:
+        return type(self)([layer.clone() for layer in self.layers])
+
     def features(self, inputs: Tensor) -> Tensor:
         for weights, biases in self._views[:-1]:
             inputs = silu(torch.addmm(biases, inputs, weights), inplace=True)

@@ -8,12 +8,11 @@ import torch
 from torch import Tensor
 
 from fde.arrays import Array, blocks
-from fde.backup import Backups, split_rows
+from fde.backup import Backups, similar_rows, split_rows
 from fde.fitting import Task
 from fde.logs.transitions import NEXT_UNKNOWN
 from fde.neural.actions import Choices, ContinuousActions
 from fde.neural.coverage import Coverage
-from fde.neural.territory import nearest
 from fde.neural.training import Trainer
 from fde.policies.binding import refuse
 
@@ -49,7 +48,8 @@ class Rows:
         self.is_known[len(log) :] = self.coverage.territory.holds(self.states[len(log) :])
         self.wanted = self._policy_everywhere()
 
-        self.backups = backups = Backups.from_log(log, task.settings.gamma, self._similar_rows())
+        pairs = self.actions.inputs(self.states[: len(log)], self.taken).cpu().numpy()
+        self.backups = backups = Backups.from_log(log, task.settings.gamma, similar_rows(log, pairs))
         own = np.arange(len(log))
         self.discount = self.tensor(backups.discount)
         self.following = self.tensor(np.where(backups.next_index >= 0, backups.next_index, own))
@@ -58,7 +58,8 @@ class Rows:
 
         is_linked = (backups.next_index == own + 1) & (own + 1 < len(log)) & (log.weight is None)
         carried = self.tensor(np.roll(backups.weight, -1) * is_linked)
-        self.trace = TRACE_DECAY * self._ratios().roll(-1).clamp(max=1) * carried
+        self.ratio = self._ratios()
+        self.trace = TRACE_DECAY * self.ratio.roll(-1).clamp(max=1) * carried
         # Drawing the next step by chance cannot give a row more than its own weight.
         is_even = (backups.weight == 0).mean() < 0.02 or (backups.discount > 0).all()
         self.may_follow = (carried > 0) & bool(log.is_discrete and is_even)
@@ -77,7 +78,9 @@ class Rows:
     def _policy_everywhere(self) -> Array:
         log, policy = self.task.log, self.task.policy
         parts = (
-            [slice(None)] if policy.stands_in_log else blocks(len(self.states), self.actions.habit_width + 16)
+            [slice(None)]
+            if policy.stands_in_log
+            else blocks(len(self.states), self.actions.habit_width + 16 + log.observations.shape[1])
         )
         kind = np.float32 if log.is_discrete else float
         chosen = [policy.at_observations(log, part).astype(kind, copy=False) for part in parts]
@@ -86,14 +89,6 @@ class Rows:
         if np.isnan(wanted.max()):
             raise refuse("The policy has no row for some of the log's states. A network needs them all.")
         return wanted
-
-    def _similar_rows(self) -> Array:
-        log = self.task.log
-        if not (log.next_index == NEXT_UNKNOWN).any():
-            return np.zeros(len(log), int)
-        pairs = self.actions.inputs(self.states[: len(log)], self.taken)
-        cells = nearest(pairs, pairs[self.tensor(log.sample_rows(int(np.clip(len(log) // 200, 1, 256))))])[1]
-        return cells.cpu().numpy() + 256 * (log.actions if log.is_discrete else 0)
 
     def _ratios(self) -> Tensor:
         """Roughly π / b. It only says how far to follow the log, so its errors do not bias the mean."""
@@ -143,20 +138,22 @@ class Rows:
         epoch, part = divmod(iteration, per_epoch)
         rng = self.trainer.rng(f"{stage} order", epoch)
         starts = (rng.integers(len(self)) + RUN_LENGTH * rng.permutation(total))[part::per_epoch]
-        rows = self.tensor((starts[:, None] + np.arange(RUN_LENGTH)).ravel() % len(self))
+        rows = (starts[:, None] + np.arange(RUN_LENGTH)).ravel() % len(self)
         if self.splits:
-            starts = np.arange(size // RUN_LENGTH + 1)
-            share = split_rows(len(self), self.splits, self.task.settings.seed)[
-                min(iteration, self.splits - 1)
-            ]
-            rows = self.tensor(np.resize(share, RUN_LENGTH * len(starts)))
-        following, discount, steps_left = self.following[rows], self.discount[rows], None
+            parts = split_rows(len(self), self.splits, self.task.settings.seed)
+            rows = np.resize(parts[min(iteration, self.splits - 1)], -(-size // RUN_LENGTH) * RUN_LENGTH)
+        if self.horizon is None:
+            return self.stretch(self.tensor(rows), None)
+        first = self.trainer.rng(f"{stage} horizon", iteration).integers(
+            self.horizon, size=len(rows) // RUN_LENGTH
+        )
+        steps_left = (first[:, None] - np.arange(RUN_LENGTH)) % self.horizon + 1.0
+        return self.stretch(self.tensor(rows), self.tensor(steps_left.ravel()))
+
+    def stretch(self, rows: Tensor, steps_left: Tensor | None) -> Runs:
+        following, discount = self.following[rows], self.discount[rows]
         goes_on = torch.arange(1, len(rows) + 1, device=rows.device) % RUN_LENGTH > 0
-        if self.horizon is not None:
-            first = self.trainer.rng(f"{stage} horizon", iteration).integers(
-                self.horizon, size=(len(starts), 1)
-            )
-            steps_left = self.tensor(((first - np.arange(RUN_LENGTH)) % self.horizon + 1.0).ravel())
+        if steps_left is not None:
             discount, goes_on = discount * (steps_left > 1), goes_on & (steps_left > 1)
         states = with_clock(self.states[rows], steps_left, self.horizon)
         next_states = with_clock(

@@ -1,7 +1,9 @@
 """Fits the distribution of the return around its mean, with the job's divergence."""
 
+import copy
 import math
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import torch
@@ -51,15 +53,27 @@ class Paths:
 class ShapeFit:
     def __init__(self, mean: MeanFit, head: Head, hidden: list[int]) -> None:
         self.mean, self.head, self.rows = mean, head, mean.rows
+        self._stage, self._trunk = "shape", mean.network
         rows = mean.rows
         inputs, outputs = rows.actions.widths(rows.width, head.width)
         inputs = lifted(mean.network, rows.states.new_zeros(1, inputs)).shape[1]
         self.network = rows.trainer.network("shape", [inputs, *hidden, outputs])
         self.network.layers[-1][-1] = head.start().repeat(outputs // head.width)
+        self._prior = Prior.around(self.network, INPUT_PRECISION, HIDDEN_PRECISION)
         paths = self.paths(rows.runs("spread", 0, SPREAD_ROWS), rows.trainer.rng("spread"))
         self.memory = 1 / max(1 - paths.discount.square().mean().item(), 1e-6)
         """How many backups a spread takes to fade."""
         self.spread = (paths.total.square().mean(0) * self.memory).sqrt().clamp(min=1e-7)
+
+    def copy(self, name: str) -> Self:
+        """To be trained further, with its mean, but on the features that it already has."""
+        twin = copy.copy(self)
+        twin._stage, twin.network, twin.mean = (
+            f"shape {name}",
+            self.network.copy(),
+            self.mean.copy(f"mean {name}"),
+        )
+        return twin
 
     def paths(self, runs: Runs, rng: np.random.Generator) -> Paths:
         """Follows the log for as long as it agrees with the policy, by a maximal coupling.
@@ -120,10 +134,10 @@ class ShapeFit:
             size = schedule.batch * math.ceil(schedule.steps / rows.splits)
 
         def lesson(iteration: int) -> Lesson:
-            rng, runs = rows.trainer.rng("shape", iteration), rows.runs("shape", iteration, size)
+            rng, runs = rows.trainer.rng(self._stage, iteration), rows.runs(self._stage, iteration, size)
             paths, order = self.paths(runs, rng), rows.tensor(rng.permutation(len(runs.rows)))
             at_ends = actions.at(
-                lambda x: self.network(lifted(self.mean.network, x)), paths.end_states, paths.end_actions
+                lambda x: self.network(lifted(self._trunk, x)), paths.end_states, paths.end_actions
             )
             # A vector return is fitted through its projections, which determine it (Cramér and Wold).
             direction = torch.ones_like(paths.total)
@@ -145,13 +159,7 @@ class ShapeFit:
                 return actions.unpick(slopes.clamp_(-STEEPEST_SLOPE, STEEPEST_SLOPE), taken[part])
 
             return Lesson(
-                lifted(self.mean.network, actions.inputs(runs.states[order], taken)), slope, 1 / len(rows)
+                lifted(self._trunk, actions.inputs(runs.states[order], taken)), slope, 1 / len(rows)
             )
 
-        rows.trainer.train(
-            "shape",
-            self.network,
-            lesson,
-            schedule,
-            Prior.around(self.network, INPUT_PRECISION, HIDDEN_PRECISION),
-        )
+        rows.trainer.train(self._stage, self.network, lesson, schedule, self._prior)

@@ -1,6 +1,8 @@
 """The course of a neural fit: coverage, then the mean until it settles, then the shape."""
 
-from dataclasses import dataclass
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -16,10 +18,12 @@ from fde.neural.training import Schedule, diverged
 from fde.specs.job import JobSettings
 
 MEAN_HIDDEN, SHAPE_HIDDEN, SHARE_HIDDEN = [48] * 4, [48] * 2, [32] * 3
-MEAN_BATCH, SHAPE_BATCH = 512, 256
-MEAN_RATE, SHAPE_RATE = 0.015, 0.015
+BATCH, SMALL_BATCH, SMALL_LOG = 512, 256, 10_000
+RATE = 0.015
 ROWS_PER_STEP, FEWEST_STEPS, MOST_STEPS = 20, 600, 12_000
 SHAPE_STEPS_SHARE = 0.4
+# A replicate starts from the fit, and so needs fewer and smaller steps.
+REPLICATE_STEPS, REPLICATE_RATE = 0.25, 0.5
 MOST_ROUNDS = 3
 # What may still change, as a share of the return's spread, when the mean counts as settled or as usable.
 SETTLED, USABLE = 0.25, 1.0
@@ -40,53 +44,78 @@ class Stages:
     def __post_init__(self) -> None:
         self.settings = self.rows.task.settings
         self.model = self.settings.model
+        self.divergence = divergence(self.settings.method, len(self.payoff.scale))
         self.steps = int(np.clip(len(self.rows) // ROWS_PER_STEP, FEWEST_STEPS, MOST_STEPS))
 
-    def _schedule(self, steps: float, batch: int, rate: float) -> Schedule:
+    def _schedule(self, steps: float, batch: int = BATCH) -> Schedule:
         model = self.model
         # Wider layers need smaller steps.
-        rate *= min(1, 64 / max(model.hidden or [64])) ** 0.5
+        rate = RATE * min(1, 64 / max(model.hidden or [64]))
         return Schedule(model.steps or int(steps), model.batch_size or batch, model.learning_rate or rate)
+
+    def _expect(self, steps: int) -> None:
+        self.rows.trainer.steps_planned = self.rows.trainer.steps_taken + int(
+            steps * (1 + REPLICATE_STEPS * self.settings.replicates)
+        )
 
     def fit_share(self) -> MeanFit:
         share = MeanFit("share", self.payoff.of_leaving(), SHARE_HIDDEN)
-        steps = int(np.clip(share.steps_needed, FEWEST_STEPS, MOST_STEPS))
-        share.train("1", Schedule(steps, MEAN_BATCH, MEAN_RATE))
+        share.train("", Schedule(int(np.clip(share.steps_needed, FEWEST_STEPS, MOST_STEPS)), BATCH, RATE))
         return share
 
-    def fit_return(self) -> tuple[MeanFit, ShapeFit, dict[str, Any]]:
-        is_separate, head = self.model.mean == "separate", head_for(self.settings, len(self.payoff.scale))
-        mean = MeanFit("mean", self.payoff, self.model.hidden or MEAN_HIDDEN if is_separate else None)
+    def fit_return(self) -> tuple[ShapeFit, dict[str, Any]]:
+        is_separate, hidden = self.model.mean == "separate", self.model.hidden or MEAN_HIDDEN
+        head = head_for(self.settings, len(self.payoff.scale))
+        mean = MeanFit("mean", self.payoff, hidden if is_separate else None)
         steps = min(max(self.steps, mean.steps_needed), MOST_STEPS)
-        shaping = self._schedule(
-            max(FEWEST_STEPS, SHAPE_STEPS_SHARE * self.steps) if is_separate else 2 * steps,
-            SHAPE_BATCH,
-            SHAPE_RATE,
+        self.placing = self._schedule(steps)
+        shape_steps = max(FEWEST_STEPS, SHAPE_STEPS_SHARE * steps) if is_separate else 2 * steps
+        self.shaping = self._schedule(
+            shape_steps, BATCH if is_separate and len(self.rows) > SMALL_LOG else SMALL_BATCH
         )
-        trainer, diagnostics = self.rows.trainer, {}
-        for count in range(MOST_ROUNDS if is_separate else 0):
-            schedule = self._schedule(steps * 2**count, MEAN_BATCH, MEAN_RATE)
-            trainer.steps_planned = trainer.steps_taken + schedule.steps + shaping.steps
+        if is_separate:
+            shape, diagnostics = self._fit_mean(mean, head)
+        else:
+            self._expect(self.shaping.steps)
+            shape, diagnostics = ShapeFit(mean, head, hidden), {}
+        shape.train(self.divergence, self.shaping)
+        if self.model.steps:
+            diagnostics["training_share"] = self.model.steps * self.placing.batch / (steps * BATCH)
+        return shape, diagnostics | {"steps": self.rows.trainer.steps_taken}
+
+    def _fit_mean(self, mean: MeanFit, head: Head) -> tuple[ShapeFit, dict[str, Any]]:
+        """Trains in rounds, each twice as long as the last, until little is left to change."""
+        for count in range(1 if self.model.steps else MOST_ROUNDS):
+            schedule = replace(self.placing, steps=self.placing.steps * 2**count)
+            self._expect(schedule.steps + self.shaping.steps)
             mean.train(str(count), schedule)
-            change, _ = mean.settle()
-            shape = ShapeFit(mean, head, SHAPE_HIDDEN)
-            diagnostics = {"rounds": count + 1, "last_change": self._relative(change, mean, shape)}
-            if diagnostics["last_change"] < SETTLED or self.model.steps:
+            change, shape = mean.settle(), ShapeFit(mean, head, SHAPE_HIDDEN)
+            if (change := self._relative(change, mean, shape)) < SETTLED:
                 break
-        if not is_separate:
-            trainer.steps_planned = trainer.steps_taken + shaping.steps
-            shape = ShapeFit(mean, head, self.model.hidden or MEAN_HIDDEN)
-        elif not np.isfinite(diagnostics["last_change"]):
+        if not np.isfinite(change):
             raise diverged("its means overflowed")
-        elif diagnostics["last_change"] > USABLE:
+        if change > USABLE:
             raise FdeError(
                 "not_converged",
-                f"After {trainer.steps_taken:,} steps the mean was still moving by "
-                f"{diagnostics['last_change']:.1f} times the return's spread. "
-                "Give it more with model.steps, or lower gamma.",
+                f"After {self.rows.trainer.steps_taken:,} steps the mean was still moving by {change:.1f} "
+                "times the return's spread. Give it more with model.steps, or lower gamma.",
             )
-        shape.train(divergence(self.settings.method, len(self.payoff.scale)), shaping)
-        return mean, shape, diagnostics | {"steps": trainer.steps_taken}
+        return shape, {"rounds": count + 1, "last_change": change}
+
+    def fit_replicates(self, shape: ShapeFit) -> Iterator[ShapeFit]:
+        rows, weight = self.rows, self.rows.weight
+        placing, shaping = (
+            Schedule(math.ceil(REPLICATE_STEPS * s.steps), s.batch, REPLICATE_RATE * s.rate)
+            for s in (self.placing, self.shaping)
+        )
+        for replicate in range(self.settings.replicates):
+            rows.weight = weight * rows.tensor(rows.task.resampling.of_rows(replicate))
+            twin = shape.copy(str(replicate))
+            if twin.mean.is_separate:
+                twin.mean.train("", placing)
+                twin.mean.settle()
+            twin.train(self.divergence, shaping)
+            yield twin
 
     def _relative(self, change: float, mean: MeanFit, shape: ShapeFit) -> float:
         rows = self.rows

@@ -8,17 +8,17 @@ from torch import Tensor
 
 LANDMARKS = 256
 BOX_MARGIN, DISTANCE_MARGIN = 0.25, 1.5
-BLOCK_ROWS = 4_096
+BLOCK_ROWS = 1_024
 
 
-def nearest(points: Tensor, landmarks: Tensor) -> tuple[Tensor, Tensor]:
-    """The distance to each point's nearest landmark, and which that is."""
-    lengths, distances, places = landmarks.square().sum(1), [], []
-    for block in points.split(BLOCK_ROWS):
-        shortest, place = torch.addmm(lengths, block, landmarks.T, alpha=-2).min(1)
-        distances.append((shortest + block.square().sum(1)).clamp(min=0).sqrt())
-        places.append(place)
-    return torch.cat(distances), torch.cat(places)
+def nearest(points: Tensor, landmarks: Tensor) -> Tensor:
+    """The distance to each point's nearest landmark."""
+    lengths = landmarks.square().sum(1)
+    closest = [
+        torch.addmm(lengths, block, landmarks.T, alpha=-2).amin(1) + block.square().sum(1)
+        for block in points.split(BLOCK_ROWS)
+    ]
+    return torch.cat(closest).clamp(min=0).sqrt()
 
 
 @dataclass
@@ -40,9 +40,9 @@ class Territory:
             chosen.append(int(distances.argmax()))
         box, landmarks = torch.stack(states.aminmax(dim=0)), sample[chosen]
         margin = BOX_MARGIN * (box[1] - box[0]) + 1e-5
-        reach = (DISTANCE_MARGIN * nearest(states, landmarks)[0].max()).clamp(min=1)
+        reach = (DISTANCE_MARGIN * nearest(states, landmarks).max()).clamp(min=1)
         return cls(torch.stack([box[0] - margin, box[1] + margin]), landmarks, reach)
 
     def holds(self, states: Tensor) -> Tensor:
         in_box = ((states >= self.box[0]) & (states <= self.box[1])).all(1)
-        return in_box & (nearest(states, self.landmarks)[0] <= self.reach)
+        return in_box & (nearest(states, self.landmarks) <= self.reach)

@@ -67,7 +67,7 @@ class Trainer:
         self._task, self.device = task, device
         saved = task.checkpoints and task.checkpoints.load()
         self._saved: dict[str, Array] = archive.unpack(saved).tensors if saved else {}
-        self.steps_taken, self.steps_planned = 0, 1
+        self.steps_taken, self.steps_planned = 0, 20_000
 
     def rng(self, stage: str, *counts: int) -> np.random.Generator:
         return np.random.default_rng([self._task.settings.seed, zlib.crc32(stage.encode()), *counts])

@@ -15,7 +15,7 @@ from fde.readers.table import Table
 
 def read(path: Path, sheet: str | None) -> Table:
     # A tiny archive can declare terabytes, so the headers are summed before any array is read.
-    declared, plain, pickled = 0, [], []
+    declared, is_pickled = 0, {}
     with zipfile.ZipFile(path) as archive:
         for name in archive.namelist():
             with archive.open(name) as member:
@@ -27,10 +27,10 @@ def read(path: Path, sheet: str | None) -> Table:
             # A saved dict's notes, such as None or its infos, are pickles that need not be opened.
             if dtype.hasobject and (key in CORE_KEYS | scope_rl.KEYS or key == "arr_0"):
                 refuse_pickle(f"The array {key!r}")
-            (pickled if dtype.hasobject else plain).append(key)
+            is_pickled[key] = dtype.hasobject
             declared += math.prod(shape) * dtype.itemsize
     require_within(declared, UNPACKED_BYTES, "unpacked bytes")
     with np.load(path, allow_pickle=False) as arrays:
-        table = from_flat_arrays({key: arrays[key] for key in plain}, "npz")
-    table.unread = pickled
+        table = from_flat_arrays({key: arrays[key] for key in is_pickled if not is_pickled[key]}, "npz")
+    table.unread = [key for key in is_pickled if is_pickled[key]]
     return table

@@ -21,7 +21,7 @@ KEYS = [
     "action_prob",
 ]
 # An LZ4 frame, in base64 and as it is.
-COMPRESSED = "BCJNG", b"\x04\x22\x4d\x18"
+COMPRESSED = b"BCJNG", b"\x04\x22\x4d\x18"
 
 
 def adapt(table: Table) -> Table:
@@ -33,9 +33,9 @@ def adapt(table: Table) -> Table:
         )
     if not {"eps_id", "obs", "new_obs"} <= set(frame.columns) or frame.is_empty():
         return table
-    if isinstance(first := frame["obs"][0], str | bytes) and first[:5].startswith(
-        COMPRESSED[isinstance(first, bytes)]
-    ):  # type: ignore[arg-type]
+    if frame["obs"].dtype in (pl.String, pl.Binary) and frame["obs"][:1].cast(pl.Binary)[0].startswith(
+        COMPRESSED
+    ):
         refuse_pickle("RLlib's compressed obs column", "Record with output_compress_columns=[].")
     if frame["eps_id"].dtype == pl.List:
         batched = [key for key in KEYS if key in frame.columns]

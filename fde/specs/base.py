@@ -3,6 +3,7 @@ from typing import Annotated, Any, TypeVar
 from pydantic import (
     AllowInfNan,
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
     Strict,
@@ -23,7 +24,16 @@ Positive = Annotated[Number, Field(gt=0)]
 Scalar = StrictBool | Annotated[StrictInt, Field(gt=-(2**63), lt=2**63)] | Number | str
 Id = Annotated[str, Field(pattern=r"^[0-9A-Za-z_-]{1,64}$")]
 Action = Scalar | list[Scalar]
-State = Scalar | list[Scalar | None] | dict[str, Scalar | None] | None
+
+
+def _flat(value: Any) -> Any:
+    """An image may come with its rows and channels as nested lists."""
+    while isinstance(value, list) and value and all(isinstance(part, list) for part in value):
+        value = [cell for part in value for cell in part]
+    return value
+
+
+State = Annotated[Scalar | list[Scalar | None] | dict[str, Scalar | None] | None, BeforeValidator(_flat)]
 
 
 class Spec(BaseModel):

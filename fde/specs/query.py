@@ -88,7 +88,7 @@ class Result(BaseModel):
     hybrid: bool
     initial: Item
     levels: Levels = Field(description="The levels of the figures in `initial`.")
-    verdict: Verdict | None = None
+    verdict: Verdict
     cross_checks: list[CrossCheck] = []
     diagnostics: dict[str, Any]
     version: str

@@ -8,7 +8,7 @@ Interval = tuple[float, float]
 
 
 class Intervals(BaseModel):
-    """Our uncertainty about each figure. The return's own spread is `std`, and more data will not shrink it."""
+    """Our uncertainty about each figure, as against `std`, the return's own spread."""
 
     mean: Interval
     quantiles: list[Interval]

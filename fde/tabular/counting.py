@@ -1,5 +1,6 @@
 """Counts a log into the process that the policy would follow in the log's own MDP."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -32,6 +33,12 @@ class Counts:
     pair_share: Array
     unknown: Array
     """States in which the policy takes no action that the log holds."""
+    backups: Backups
+    state_of: Array
+    """For each observation."""
+    pair_of_row: Array
+    edge_of_rows: Callable[[], Array]
+    """For each row that has a weight."""
 
 
 def count(task: Task) -> Counts:
@@ -45,15 +52,13 @@ def count(task: Task) -> Counts:
     logged = np.flatnonzero(visits)
     pair_state, pair_action = np.divmod(logged, actions)
     pair_of_key = np.cumsum(visits > 0) - 1
-    edges = _merge_rows(backups, pair_of_key[keys], state_of, visits[logged], unknown=states)
+    edges, edge_of_rows = _merge_rows(backups, pair_of_key[keys], state_of, visits[logged], unknown=states)
 
     wanted = _policy_table(task, state_of, examples)
     is_silent = np.isnan(wanted).any(1)
     wanted[is_silent] = np.eye(actions + 1)[-1]
     start_rows = log.start_rows(settings.start)
-    start = np.bincount(
-        state_of[start_rows], log.weight[start_rows] if log.weight is not None else None, states + 2
-    )
+    start = np.bincount(state_of[start_rows], log.weights_of(start_rows), states + 2)
     start = start / start.sum()
 
     layout = (pair_state, np.arange(len(logged))), (states + 2, len(logged) + 1)
@@ -106,16 +111,25 @@ def count(task: Task) -> Counts:
         state_share,
         pair_share,
         unknown,
+        backups,
+        state_of,
+        pair_of_key[keys],
+        edge_of_rows,
     )
 
 
-def _merge_rows(backups: Backups, pair: Array, state_of: Array, visits: Array, unknown: int) -> pl.DataFrame:
+def _merge_rows(
+    backups: Backups, pair: Array, state_of: Array, visits: Array, unknown: int
+) -> tuple[pl.DataFrame, Callable[[], Array]]:
     known = np.where(backups.next_index >= 0, state_of[backups.next_index.clip(0)], unknown)
     rewards = {f"reward_{place}": column for place, column in enumerate(backups.reward.T)}
     rows = {"pair": pair, "next_state": np.where(backups.discount > 0, known, ENDED)} | rewards
-    edges = pl.DataFrame(rows | {"weight": backups.weight}).filter(pl.col("weight") > 0)
-    edges = edges.group_by(*rows, maintain_order=True).sum()
-    return edges.with_columns(probability=edges["weight"] / visits[edges["pair"].to_numpy()])
+    kept = pl.DataFrame(rows | {"weight": backups.weight}).filter(pl.col("weight") > 0)
+    edges = kept.group_by(*rows, maintain_order=True).sum().with_row_index()
+    return (
+        edges.with_columns(probability=edges["weight"] / visits[edges["pair"].to_numpy()]),
+        lambda: kept.join(edges, list(rows), "left", maintain_order="left")["index"].to_numpy(),
+    )
 
 
 def _policy_table(task: Task, state_of: Array, examples: Array) -> Array:
@@ -123,7 +137,7 @@ def _policy_table(task: Task, state_of: Array, examples: Array) -> Array:
     if not task.policy.stands_in_log:
         return np.array(task.policy.at_observations(log, examples), dtype=float)
     weight = np.ones(len(state_of))
-    weight[: len(log)] = 1 if log.weight is None else log.weight
+    weight[: len(log)] = log.weights_of(slice(None))
     # A state's own rows say what the policy does there; next states count only where it has none.
     weight[len(log) :] = ~np.isin(state_of[len(log) :], state_of[: len(log)])
     table = sparse.csr_array((weight, (state_of, np.arange(len(weight))))) @ task.policy.at_observations(log)

@@ -1,6 +1,6 @@
 """A fitted table."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -11,11 +11,13 @@ from scipy import sparse
 from fde.archive import Stored, nest, unnest
 from fde.arrays import Array, find_rows
 from fde.distributions.atoms import Atoms
-from fde.fitting import Prediction, Task
+from fde.fitting import Evidence, Prediction, Task
 from fde.policies.policy import Policy
 from fde.specs.job import JobSettings
 from fde.tabular.counting import count
+from fde.tabular.evidence import gather
 from fde.tabular.process import Process
+from fde.tabular.replicates import resample
 from fde.tabular.solver import Solution, solve_distributions
 
 MOST_CACHED_SUMS = 16
@@ -30,6 +32,7 @@ class Index:
     """(states, actions + 1), and -1 where the log lacks the pair."""
     first_state_row: Array
     start: Array
+    """(1 + replicates, states)"""
     share: Array
     unknown: Array
     rows: Array
@@ -43,7 +46,9 @@ class TabularFit:
     """One for each reward column."""
     process: Process | None
     """Kept for vector returns: any weighted sum of them is solved exactly, when it is asked for."""
+    replicates: list[Solution]
     diagnostics: dict[str, Any] = field(default_factory=dict)
+    evidence: Evidence | None = None
     _sums: dict[bytes, Solution] = field(default_factory=dict)
 
     @classmethod
@@ -51,7 +56,12 @@ class TabularFit:
         counts = count(task)
         process, states = counts.process, len(counts.states)
         task.progress(0.3)
-        solved = [solve_distributions(process, reward) for reward in process.reward.T]
+        solutions, are_exact = map(
+            list, zip(*(solve_distributions(process, reward) for reward in process.reward.T), strict=True)
+        )
+        replicates, starts = (
+            resample(task, counts, solutions, are_exact) if task.settings.replicates else ([], np.empty(0))
+        )
         row_of_pair = np.full((states, len(task.log.summary.action_space.labels) + 1), -1)
         row_of_pair[counts.pair_state, counts.pair_action] = np.arange(process.pairs - 1)
         state_rows = np.bincount(counts.pair_state, counts.pair_rows, process.states)
@@ -59,7 +69,7 @@ class TabularFit:
             counts.states,
             row_of_pair,
             np.array(process.pairs),
-            counts.start,
+            np.vstack([counts.start, *starts]),
             np.append(counts.pair_share, counts.state_share),
             np.append(np.zeros(process.pairs, bool), counts.unknown),
             np.concatenate([counts.pair_rows, [0], state_rows]).astype(np.int64),
@@ -67,16 +77,18 @@ class TabularFit:
         diagnostics = {
             "states": states,
             "pairs": process.pairs - 1,
-            "atoms": max(len(solution.atoms) for solution, _ in solved),
-            "exact_atoms": all(is_exact for _, is_exact in solved),
+            "atoms": max(len(solution.atoms) for solution in solutions),
+            "exact_atoms": all(are_exact),
         }
-        is_vector = len(solved) > 1
+        found = gather(task, counts) if task.has_evidence else None
         return cls(
             task.settings,
             index,
-            [solution for solution, _ in solved],
-            process if is_vector else None,
+            solutions,
+            process if len(solutions) > 1 else None,
+            replicates,
             diagnostics,
+            found,
         )
 
     def _solution(self, weights: Array) -> tuple[Solution, float]:
@@ -91,10 +103,12 @@ class TabularFit:
 
     def _atoms(self, rows: Array, weights: Array) -> Atoms:
         solution, factor = self._solution(weights)
-        masses = solution.masses[rows].astype(float)
-        values = factor * (solution.shift[rows, None] + solution.scale[rows, None] * solution.atoms)
-        masses /= masses.sum(1, keepdims=True).clip(1e-300)
-        return Atoms(torch.from_numpy(masses), torch.from_numpy(values))
+        return solution.atoms_at(rows, factor)
+
+    def _replicated(self, rows: Array, weights: Array) -> Iterator[Atoms]:
+        """A sum of several reward columns has none: each would have to be solved again."""
+        for replicate in range(self.settings.replicates * (np.count_nonzero(weights) <= 1)):
+            yield self.replicates[np.abs(weights).argmax()].atoms_at((replicate, rows), weights.sum())
 
     def predict(self, states: Array, actions: Array | None, policy: Callable[[], Policy]) -> Prediction:
         index = self.index
@@ -106,18 +120,20 @@ class TabularFit:
             np.where(unlogged, 1, index.share[rows]),
             unlogged | index.unknown[rows],
             np.where(unlogged, 0, index.rows[rows]),
+            lambda weights: self._replicated(rows, weights),
         )
 
     def initial(self) -> Prediction:
         index = self.index
-        first = np.flatnonzero(index.start)
+        first = np.flatnonzero(index.start[0])
         # A state that was never acted in stands for the unknown, whose row is the last but one.
         rows = first + index.first_state_row
-        rows, start = np.where(index.rows[rows] > 0, rows, len(index.rows) - 2), index.start[first]
+        rows, starts = np.where(index.rows[rows] > 0, rows, len(index.rows) - 2), index.start[:, first]
         return Prediction(
-            lambda weights: self._atoms(rows, weights)[None].mix(torch.from_numpy(start)),
-            np.array([start @ index.share[rows]]),
+            lambda weights: _pooled(self._atoms(rows, weights), starts[0]),
+            starts[:1] @ index.share[rows],
             np.array([False]),
+            replicates=lambda weights: map(_pooled, self._replicated(rows, weights), starts[1:]),
         )
 
     def listed_pairs(self) -> tuple[Array, Array | None]:
@@ -131,6 +147,8 @@ class TabularFit:
         tensors = nest("index", vars(self.index))
         for place, solution in enumerate(self.solutions):
             tensors |= nest(f"solution{place}", vars(solution))
+        for place, solution in enumerate(self.replicates):
+            tensors |= nest(f"replicates{place}", vars(solution))
         facts: dict[str, Any] = {"columns": len(self.solutions)}
         if (process := self.process) is not None:
             choice = process.choice.tocoo()
@@ -148,5 +166,13 @@ class TabularFit:
             process = Process(
                 matrix, **unnest("edges", tensors), gamma=settings.gamma, horizon=settings.horizon
             )
-        solutions = [Solution(**unnest(f"solution{place}", tensors)) for place in range(facts["columns"])]
-        return cls(settings, Index(**unnest("index", tensors)), solutions, process)
+        columns = range(facts["columns"])
+        solutions = [Solution(**stored[f"solution{place}"]) for place in columns]
+        replicates = [Solution(**stored[f"replicates{place}"]) for place in columns if settings.replicates]
+        return cls(settings, Index(**stored["index"]), solutions, process, replicates)
+
+
+def _pooled(laws: Atoms, probabilities: Array) -> Atoms:
+    if (laws.means == laws.means[0]).all():
+        return Atoms(torch.from_numpy(probabilities)[None] @ laws.weights, laws.means[:1])
+    return laws[None].mix(torch.from_numpy(probabilities))

@@ -2,19 +2,22 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+import torch
 from scipy.special import ndtr
 
 from fde.arrays import Array
 from fde.backup import possible_returns
+from fde.distributions.atoms import Atoms
 from fde.errors import FdeError
 from fde.tabular import grids
 from fde.tabular.process import MOST_SWEEPS, Process
 from fde.tabular.sweep import Routes, Sweep, projection
 
 MOST_EXACT_ATOMS, FINE_ATOMS, COARSE_ATOMS, FEWEST_ATOMS = 8_192, 2_048, 256, 64
-MOST_REWARD_NODES, MOST_ZOOMS = 128, 6
+MOST_REWARD_NODES, ROUGH_REWARD_NODES, MOST_ZOOMS = 128, 16, 6
 # Cells in the stored table, and products in one sweep.
 TABLE_BUDGET, SWEEP_BUDGET = 2**24, 2**23
 EXACT_TOLERANCE, GRID_TOLERANCE = 1e-10, 1e-3
@@ -31,31 +34,51 @@ class Solution:
     shift: Array
     scale: Array
 
+    def atoms_at(self, rows: Any, factor: float) -> Atoms:
+        """The laws of `factor` times these rows' returns."""
+        masses = self.masses[rows].astype(float)
+        values = factor * (self.shift[rows][..., None] + self.scale[rows][..., None] * self.atoms)
+        return Atoms(
+            torch.from_numpy(masses / masses.sum(-1, keepdims=True).clip(1e-300)), torch.from_numpy(values)
+        )
+
 
 def solve_distributions(process: Process, reward: Array) -> tuple[Solution, bool]:
     """Also says whether the atoms are the exact returns."""
-    solver = _Solver(process, reward)
+    solver = _Solver(process, reward, int(np.clip(2**16 // process.states, 8, MOST_REWARD_NODES)))
     pair_masses, atoms, is_exact = solver.run()
+    return _matched(solver, pair_masses, atoms, SPREAD_TOLERANCE), is_exact
+
+
+def solve_on(process: Process, reward: Array, atoms: Array, are_exact: bool) -> Solution:
+    """Quicker and rougher, for replicates: their means and variances are exact all the same."""
+    solver = _Solver(process, reward, MOST_REWARD_NODES if are_exact else ROUGH_REWARD_NODES)
+    sweep, masses, _ = solver.settle(atoms, None, 1e-5 if are_exact else 20 * GRID_TOLERANCE)
+    return _matched(solver, sweep.to_pairs(masses), atoms, SPREAD_TOLERANCE * are_exact)
+
+
+def _matched(solver: "_Solver", pair_masses: Array, atoms: Array, tolerance: float) -> Solution:
+    process = solver.process
     masses = np.vstack([pair_masses, process.choice @ pair_masses])
     means, variances = np.hstack([[solver.means, solver.variances], solver.state_moments])
     held_means = masses @ atoms
     centred = atoms - atoms.mean()
     held_stds = np.sqrt((masses @ centred**2 - (masses @ centred) ** 2).clip(0))
     stds = np.sqrt(variances)
-    slack = SPREAD_TOLERANCE * stds + 1e-7 * np.ptp(atoms)
+    slack = tolerance * stds + 1e-7 * np.ptp(atoms)
     is_off = np.maximum(np.abs(held_stds - stds), np.abs(held_means - means)) > slack
     scale = np.where(is_off, stds / held_stds.clip(1e-9 * np.ptp(atoms)), 1)
     shift = np.where(is_off, means - scale * held_means, 0)
     stored = masses if masses.size <= TABLE_BUDGET // 8 else masses.astype(np.float32)
-    return Solution(atoms, stored, shift, scale), is_exact
+    return Solution(atoms, stored, shift, scale)
 
 
 class _Solver:
-    def __init__(self, process: Process, reward: Array) -> None:
+    def __init__(self, process: Process, reward: Array, reward_nodes: int) -> None:
         self.process, self.reward = process, reward
         self.means, self.variances, mean_range = process.moments(reward)
         self.state_moments = process.mixed_moments(self.means, self.variances)
-        self.routes = Routes(process, reward, int(np.clip(2**16 // process.states, 8, MOST_REWARD_NODES)))
+        self.routes = Routes(process, reward, reward_nodes)
         work = len(self.routes.node) + self.routes.of_states.nnz // 8 + process.states
         self.most_atoms = max(FEWEST_ATOMS, min(TABLE_BUDGET // process.pairs, SWEEP_BUDGET // work))
 
@@ -82,7 +105,7 @@ class _Solver:
         if are_all and self.routes.is_exact and (~process.goes_on).sum() + bool(process.horizon) > 1:
             # Two atoms at least, so that every value has a pair to fall between.
             atoms = np.union1d(returns, [self.span[1] + 1] * (len(returns) == 1))
-            sweep, masses, _ = self._settle(atoms, None, EXACT_TOLERANCE)
+            sweep, masses, _ = self.settle(atoms, None, EXACT_TOLERANCE)
             return sweep.to_pairs(masses), atoms, True
 
         fine = min(FINE_ATOMS, self.most_atoms)
@@ -90,7 +113,7 @@ class _Solver:
         atoms, start, width = grids.first_grid(self.core, self.span, coarse), None, math.inf
         # A rare disaster makes the first grid far too wide for the ordinary returns, so zoom in.
         for zoom in range(MOST_ZOOMS):
-            sweep, masses, seen = self._settle(atoms, start, 10 * GRID_TOLERANCE)
+            sweep, masses, seen = self.settle(atoms, start, 10 * GRID_TOLERANCE)
             pooled = seen + sweep.to_pairs(masses)[:-1].mean(0)
             quartiles = np.interp([0.25, 0.75], np.cumsum(pooled) / pooled.sum(), atoms)
             is_sharp = np.ptp(quartiles) > min(0.7 * width, np.ptp(self.core) / 32) or zoom == MOST_ZOOMS - 1
@@ -99,10 +122,10 @@ class _Solver:
             atoms = grids.with_pins(grid, pins) if is_sharp else np.unique(grid)
             if is_sharp:
                 break
-        sweep, masses, _ = self._settle(atoms, start, GRID_TOLERANCE)
+        sweep, masses, _ = self.settle(atoms, start, GRID_TOLERANCE)
         return sweep.to_pairs(masses), atoms, False
 
-    def _settle(
+    def settle(
         self, atoms: Array, start: tuple[Array, Array] | None, tolerance: float
     ) -> tuple[Sweep, Array, Array]:
         """Returns the operator, the states' masses, and the mass that each atom had to hold."""

@@ -25,6 +25,28 @@ def upgrade() -> None:
         sa.UniqueConstraint("digest", name=op.f("uq_api_keys_digest")),
     )
     op.create_table(
+        "comparisons",
+        sa.Column("job_ids", sa.JSON(), nullable=False),
+        sa.Column("ranking", sa.JSON(none_as_null=True), nullable=True),
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("project_id", sa.String(), nullable=False),
+        sa.Column("status", sa.String(), nullable=False),
+        sa.Column("error", sa.JSON(none_as_null=True), nullable=True),
+        sa.Column("spec", sa.JSON(none_as_null=True), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("finished_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("idempotency_key", sa.String(), nullable=True),
+        sa.Column("request_digest", sa.String(), nullable=True),
+        sa.ForeignKeyConstraint(["project_id"], ["projects.id"], name=op.f("fk_comparisons_project_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_comparisons")),
+        sa.UniqueConstraint(
+            "project_id", "idempotency_key", name=op.f("uq_comparisons_project_id_idempotency_key")
+        ),
+    )
+    with op.batch_alter_table("comparisons", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_comparisons_project_id_id"), ["project_id", "id"], unique=False)
+
+    op.create_table(
         "datasets",
         sa.Column("filename", sa.String(), nullable=False),
         sa.Column("sha256", sa.String(), nullable=False),
@@ -51,11 +73,36 @@ def upgrade() -> None:
         batch_op.create_index(batch_op.f("ix_datasets_upload_key"), ["upload_key"], unique=False)
 
     op.create_table(
+        "encoders",
+        sa.Column("filename", sa.String(), nullable=True),
+        sa.Column("sha256", sa.String(), nullable=True),
+        sa.Column("upload_key", sa.String(), nullable=True),
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("project_id", sa.String(), nullable=False),
+        sa.Column("status", sa.String(), nullable=False),
+        sa.Column("error", sa.JSON(none_as_null=True), nullable=True),
+        sa.Column("spec", sa.JSON(none_as_null=True), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("finished_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("idempotency_key", sa.String(), nullable=True),
+        sa.Column("request_digest", sa.String(), nullable=True),
+        sa.ForeignKeyConstraint(["project_id"], ["projects.id"], name=op.f("fk_encoders_project_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_encoders")),
+        sa.UniqueConstraint(
+            "project_id", "idempotency_key", name=op.f("uq_encoders_project_id_idempotency_key")
+        ),
+    )
+    with op.batch_alter_table("encoders", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_encoders_project_id_id"), ["project_id", "id"], unique=False)
+
+    op.create_table(
         "jobs",
         sa.Column("dataset_id", sa.String(), nullable=False),
         sa.Column("dataset_sha256", sa.String(), nullable=False),
         sa.Column("policy_id", sa.String(), nullable=True),
         sa.Column("policy", sa.JSON(none_as_null=True), nullable=False),
+        sa.Column("encoder_id", sa.String(), nullable=True),
+        sa.Column("comparison_id", sa.String(), nullable=True),
         sa.Column("progress", sa.Double(), nullable=False),
         sa.Column("started_at", sa.DateTime(timezone=True), nullable=True),
         sa.Column("result", sa.JSON(none_as_null=True), nullable=True),
@@ -74,6 +121,7 @@ def upgrade() -> None:
     )
     with op.batch_alter_table("jobs", schema=None) as batch_op:
         batch_op.create_index(batch_op.f("ix_jobs_dataset_id"), ["dataset_id"], unique=False)
+        batch_op.create_index(batch_op.f("ix_jobs_encoder_id"), ["encoder_id"], unique=False)
         batch_op.create_index(batch_op.f("ix_jobs_policy_id"), ["policy_id"], unique=False)
         batch_op.create_index(batch_op.f("ix_jobs_project_id_id"), ["project_id", "id"], unique=False)
 
@@ -123,6 +171,31 @@ def upgrade() -> None:
         ),
         sa.PrimaryKeyConstraint("job_id", name=op.f("pk_fitted_models")),
     )
+    op.create_table(
+        "reports",
+        sa.Column("job_id", sa.String(), nullable=False),
+        sa.Column("request", sa.JSON(none_as_null=True), nullable=False),
+        sa.Column("report", sa.JSON(none_as_null=True), nullable=True),
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("project_id", sa.String(), nullable=False),
+        sa.Column("status", sa.String(), nullable=False),
+        sa.Column("error", sa.JSON(none_as_null=True), nullable=True),
+        sa.Column("spec", sa.JSON(none_as_null=True), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("finished_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("idempotency_key", sa.String(), nullable=True),
+        sa.Column("request_digest", sa.String(), nullable=True),
+        sa.ForeignKeyConstraint(["job_id"], ["jobs.id"], name=op.f("fk_reports_job_id"), ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(["project_id"], ["projects.id"], name=op.f("fk_reports_project_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_reports")),
+        sa.UniqueConstraint(
+            "project_id", "idempotency_key", name=op.f("uq_reports_project_id_idempotency_key")
+        ),
+    )
+    with op.batch_alter_table("reports", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_reports_job_id"), ["job_id"], unique=False)
+        batch_op.create_index(batch_op.f("ix_reports_project_id_id"), ["project_id", "id"], unique=False)
+
     op.create_table(
         "risk_rows",
         sa.Column("job_id", sa.String(), nullable=False),

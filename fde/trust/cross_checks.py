@@ -1,0 +1,84 @@
+"""Estimates by importance sampling, which do not rest on the model, or on Markov states."""
+
+from typing import Literal
+
+import numpy as np
+
+from fde.arrays import Array
+from fde.fitting import Evidence, Task
+from fde.logs.transitions import TERMINAL
+from fde.specs.trust import CrossCheck
+
+# The share of the discount that may be cut off by episodes that stop early.
+CUT_OFF = 0.01
+LARGEST_LOG_RATIO = 200
+
+
+def _within_episodes(terms: Array, first: Array, episode: Array) -> Array:
+    running = np.cumsum(terms)
+    return running - (running - terms)[first][episode]
+
+
+def cross_checks(task: Task, evidence: Evidence, points: list[float]) -> list[CrossCheck]:
+    """For episodes from their first rows, with discrete actions. `points` are where the CDF is wanted."""
+    log, settings = task.log, task.settings
+    if (
+        evidence.chance is None
+        or evidence.habit is None
+        or log.episode is None
+        or settings.start != "first"
+        or log.weight is not None
+    ):
+        return []
+    rows = len(evidence.surprise)
+    if rows < len(log):
+        rows = int(np.flatnonzero(log.step[: rows + 1] == 0)[-1])
+    step, episode = log.step[:rows], log.episode[:rows]
+    first = np.flatnonzero(step == 0)
+    if len(first) < 2:
+        return []
+    last = np.append(first[1:], rows) - 1
+    source: Literal["logged", "estimated"] = "estimated" if log.propensity is None else "logged"
+    chance, habit = (
+        evidence.chance[:rows],
+        (evidence.habit if log.propensity is None else log.propensity)[:rows],
+    )
+    is_ruled_out = _within_episodes(chance == 0, first, episode) > 0
+    log_ratio = _within_episodes(np.log(np.where(chance > 0, chance, 1) / habit.clip(1e-12)), first, episode)
+    ratio, discount = (
+        np.exp(log_ratio.clip(max=LARGEST_LOG_RATIO)) * ~is_ruled_out,
+        settings.gamma ** step.astype(float),
+    )
+
+    # Jiang and Li (2016): the model's value, plus its importance-weighted errors.
+    robust = evidence.state_value[first] + np.add.reduceat(ratio * discount * evidence.surprise[:rows], first)
+    reach = np.add.reduceat(ratio * discount, first)
+    checks = [
+        CrossCheck(
+            estimator="doubly_robust",
+            propensities=source,
+            mean=robust.mean(),
+            standard_error=robust.std(ddof=1) / np.sqrt(len(first)),
+            effective_sample_size=_effective_size(reach),
+        )
+    ]
+    weights, returns = ratio[last], np.add.reduceat(discount * log.rewards[:rows, 0], first)
+    is_cut = log.next_index[last] != TERMINAL
+    if weights.any() and np.average(is_cut * discount[last] * settings.gamma, weights=weights) < CUT_OFF:
+        weights = weights / weights.sum()
+        mean = weights @ returns
+        checks.append(
+            CrossCheck(
+                estimator="importance_sampling",
+                propensities=source,
+                mean=mean,
+                standard_error=np.linalg.norm(weights * (returns - mean)),
+                effective_sample_size=_effective_size(weights),
+                cdf=[(point, min(weights @ (returns <= point), 1)) for point in dict.fromkeys(points)],
+            )
+        )
+    return checks
+
+
+def _effective_size(weights: Array) -> float:
+    return float(weights.sum() ** 2 / np.square(weights).sum()) if weights.any() else 0
