@@ -16,7 +16,7 @@ from fde.divergences import Divergence
 Kernel = Callable[[Tensor, Tensor], Tensor]
 TINY_VARIANCE = 1e-12
 TABLE_POINTS = 4_096
-MATERN_NODES = 16
+MATERN_STEP = 0.8
 
 
 def expectation(kernel: Kernel, left: GaussianMixture, right: GaussianMixture) -> Tensor:
@@ -83,7 +83,8 @@ def laplace_kernel(bandwidth: float) -> Kernel:
 def matern_kernel(nu: float, bandwidth: float) -> Kernel:
     """k = E exp(-x²/2h²s) over s ~ Gamma(ν, rate ν), by the trapezoid rule in log s."""
     law = stats.gamma(nu, scale=1 / nu)
-    squares = np.geomspace(law.ppf(1e-4), law.ppf(1 - 1e-5), MATERN_NODES)
+    low, high = law.ppf([1e-4, 1 - 1e-5])
+    squares = np.geomspace(low, high, max(12, math.ceil(math.log(high / low) / MATERN_STEP)))
     masses = law.pdf(squares) * squares
     nodes = torch.tensor(np.array([bandwidth**2 * squares, masses / masses.sum()]))
 

@@ -40,10 +40,11 @@ def assemble(table: Table, spec: DatasetSpec) -> Transitions:
     ids, steps = sort_rows(cells, mapping, spec)
     states = read_states(cells, mapping, categorical)
     episodes = find_episodes(cells, mapping, spec, ids, steps, states.chained())
+    lacks_next = states.lacks_next(episodes.truncated & ~episodes.terminated)
     if spec.missing_state is None:
-        states.refuse_blanks(cells, episodes.terminated)
+        states.refuse_blanks(cells, episodes.terminated | lacks_next)
     carried = states.carry_forward(episodes.step) if spec.missing_state == "carry_forward" else 0
-    observations, next_index = _link(states, episodes)
+    observations, next_index = _link(states, episodes, lacks_next)
     if (next_index < TERMINAL).all():
         raise FdeError("no_transitions", "No row has a next state or ends an episode. Check the mapping.")
     actions, action_space = read_actions(
@@ -101,14 +102,15 @@ def assemble(table: Table, spec: DatasetSpec) -> Transitions:
     return log
 
 
-def _link(states: States, episodes: Episodes) -> tuple[Array, Array]:
+def _link(states: States, episodes: Episodes, lacks_next: Array) -> tuple[Array, Array]:
     rows = len(states.current)
     next_index = np.where(episodes.follows, np.arange(1, rows + 1), NEXT_UNKNOWN)
     next_index[episodes.terminated] = TERMINAL
-    if states.following is None:
+    if states.following is None or lacks_next.any():
         next_index[at_time_limit(episodes)] = AT_TIME_LIMIT
+    if states.following is None:
         return states.current, next_index
-    apart = np.flatnonzero(next_index == NEXT_UNKNOWN)
+    apart = np.flatnonzero((next_index == NEXT_UNKNOWN) & ~lacks_next)
     next_index[apart] = rows + np.arange(len(apart))
     return np.concatenate([states.current, states.following[apart]]), next_index
 

@@ -87,7 +87,9 @@ class Cells:
         return text if numbers is None else text.replace_strict(filled, numbers, default=None)
 
     def _spelled_numbers(self, name: str, text: pl.Series, filled: pl.Series) -> pl.Series | None:
-        tidy = filled.str.replace_many(["\u2212", "\u00a0", "\u202f", "\u2019"], ["-", " ", " ", "'"])
+        tidy = filled.str.normalize("NFKC").str.replace_many(["\u2212", "\u2019"], ["-", "'"])
+        # Accountants write -5 as (5) or 5-.
+        tidy = tidy.str.replace(r"\s*\p{Sc}\s*", "").str.replace(r"^\((.+)\)$|^(.+)-$", "-$1$2")
         readings = {}
         for mark, spelling in SPELLINGS.items():
             digits = tidy.str.replace_all(f"[^0-9eE+{mark}-]", "").str.replace(",", ".", literal=True)

@@ -38,11 +38,17 @@ class States:
             chained[rows] = ((logged == next_row) | (np.isnan(logged) & np.isnan(next_row))).all(1)
         return chained
 
-    def refuse_blanks(self, cells: Cells, terminated: Array) -> None:
-        # Nothing follows an ending, so its next state may be blank.
+    def lacks_next(self, last: Array) -> Array:
+        """Marks those of the `last` rows of episodes whose next state is not in the file."""
+        lacking = last.copy()
+        if self.following is not None:
+            lacking[last] = np.isnan(self.following[last]).all(1)
+        return lacking
+
+    def refuse_blanks(self, cells: Cells, needs_no_next: Array) -> None:
         for side, values in enumerate([self.current, self.following]):
             if values is not None and np.isnan(values.min()):
-                blank = np.isnan(values) & (~terminated[:, None] if side else True)
+                blank = np.isnan(values) & (~needs_no_next[:, None] if side else True)
                 place = int(blank.any(0).argmax())
                 cells.refuse_blanks(self.sources[place][side], blank[:, place], BLANK_REMEDY)
 

@@ -16,6 +16,8 @@ from fde.neural.network import Network
 from fde.neural.soap import Soap
 
 WARM_UP_STEPS = 50
+# How small a column's weights may get, against their starting size, before their pull stops growing.
+LEAST_RELEVANCE = 0.1
 
 
 @dataclass
@@ -49,6 +51,13 @@ class Prior:
         first, *later = network.weights()
         anchors = [torch.zeros_like(first), *(weights.clone() for weights in later)]
         return cls(anchors, [per_input * len(first)] + [hidden] * len(later))
+
+    def pull(self, network: Network, gradient: Network, strength: float) -> None:
+        pulls = torch._foreach_sub(network.weights(), self.anchors)
+        # The smaller a column's weights, the harder they are pulled (automatic relevance determination).
+        pulls[0].div_(pulls[0].square().mean(1, keepdim=True).mul_(len(pulls[0])).add_(LEAST_RELEVANCE))
+        torch._foreach_mul_(pulls, [strength * precision for precision in self.precisions])
+        torch._foreach_add_(gradient.weights(), pulls)
 
 
 def diverged(what: str) -> FdeError:
@@ -95,9 +104,7 @@ class Trainer:
                 outputs, tape = network.forward(current.inputs[rows])
                 network.backward(tape, current.slope(outputs, rows), gradient)
                 if prior is not None:
-                    pulls = torch._foreach_sub(network.weights(), prior.anchors)
-                    torch._foreach_mul_(pulls, [p * current.caution * len(outputs) for p in prior.precisions])
-                    torch._foreach_add_(gradient.weights(), pulls)
+                    prior.pull(network, gradient, current.caution * len(outputs))
                 rate = schedule.rate * min(1, (step + 1) / WARM_UP_STEPS) * (1 - step / schedule.steps)
                 step += 1
                 try:

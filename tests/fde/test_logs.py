@@ -36,6 +36,13 @@ def test_every_row_at_the_time_limit_is_left_out_whatever_its_outcome():
     assert log.summary.left_out == {"at_the_time_limit": 2, "next_state_unknown": 1}
 
 
+def test_a_blank_next_state_where_the_records_stop_is_unknown():
+    log = read(
+        STEP | {"episode": [0, 0, 0, 1, 1], "next_state": [0, 0, None, 0, None]}, episode_end="truncated"
+    )
+    assert log.next_index.tolist() == [1, 2, AT_TIME_LIMIT, 4, NEXT_UNKNOWN]
+
+
 def test_a_step_both_terminated_and_truncated_is_terminated():
     log = read(STEP | {"next_state": 0, "terminated": [True, False], "truncated": [True, True]})
     assert log.next_index.tolist() == [TERMINAL, 2]

@@ -61,6 +61,7 @@ SPELLINGS = {
     "decimal commas": TABLE.write_csv(separator=";", decimal_comma=True),
     "quoted decimal commas": TABLE.write_csv(decimal_comma=True),
     "thousands": CSV.replace("-9800.5", '"-9,800.5"'),
+    "accounting": CSV.replace("-9800.5", '"($9,800.50)"').replace("-1.5", "1.5-"),
     "all quoted": TABLE.write_csv(quote_style="always"),
     "title": "Fleet report\nExported,2024-01-01,,,,\n\n" + CSV,
     "empty rows": CSV.replace("\n2,0", "\n,,,,,\n\n2,0") + "\n\n",
