@@ -1,4 +1,4 @@
-"""Times the service over HTTP, the readers beside their libraries, and the hot spots. Run it on a quiet machine.
+"""Times the service over HTTP, the readers and the hot spots. Run it on a quiet machine.
 
 python -m benchmarks.speed [jobs] [uploads] [readers] [kernels] [--peer PYTHON_WITH_D3RLPY]
 """

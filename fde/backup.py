@@ -12,7 +12,7 @@ from fde.logs.transitions import AT_TIME_LIMIT, NEXT_UNKNOWN, TERMINAL, Transiti
 from fde.specs.job import JobSettings
 
 # Returns closer than this share of their range are the same.
-RESOLUTION = 1e-8
+RESOLUTION = 1e-13
 FEW_RETURNS = 32
 ROWS_PER_GROUP, MOST_GROUPS = 200, 256
 

@@ -101,7 +101,7 @@ BUILT_IN = [
         returns=["vector"],
         takes_dimensions=True,
     ),
-    _method("kl", "scores:kl", "The Kullback-Leibler divergence. What auto means.", _floor(0.1)),
+    _method("kl", "kl:kl", "The Kullback-Leibler divergence. What auto means.", _floor(0.1)),
     _method("hyvarinen", "scores:hyvarinen", "Score matching.", _floor(0.7)),
     _method("spherical", "scores:spherical", "The spherical score.", _floor(0.3)),
     _method("tsallis", "scores:tsallis", "The Tsallis score.", ORDER | _floor()),

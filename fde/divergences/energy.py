@@ -1,4 +1,4 @@
-"""The energy distance, 2 E|X - Y|^β - E|X - X'|^β. It is the default, so β = 1 has a written gradient."""
+"""The energy distance, 2 E|X - Y|^β - E|X - X'|^β. β = 1 has a written gradient."""
 
 import math
 from typing import Any

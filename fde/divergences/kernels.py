@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 import torch
 from numpy.random import Generator
-from scipy import special, stats
+from scipy import special
 from torch import Tensor
 from torch.special import log_ndtr
 
@@ -82,11 +82,10 @@ def laplace_kernel(bandwidth: float) -> Kernel:
 
 def matern_kernel(nu: float, bandwidth: float) -> Kernel:
     """k = E exp(-x²/2h²s) over s ~ Gamma(ν, rate ν), by the trapezoid rule in log s."""
-    law = stats.gamma(nu, scale=1 / nu)
-    low, high = law.ppf([1e-4, 1 - 1e-5])
+    low, high = special.gammaincinv(nu, [1e-4, 1 - 1e-5]) / nu
     squares = np.geomspace(low, high, max(12, math.ceil(math.log(high / low) / MATERN_STEP)))
-    masses = law.pdf(squares) * squares
-    nodes = torch.tensor(np.array([bandwidth**2 * squares, masses / masses.sum()]))
+    masses = special.softmax(nu * (np.log(squares) - squares))
+    nodes = torch.tensor(np.array([bandwidth**2 * squares, masses]))
 
     def kernel(gap: Tensor, variance: Tensor) -> Tensor:
         widths, weights = nodes.to(gap)

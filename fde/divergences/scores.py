@@ -7,11 +7,12 @@ cancels, and does not build up through the backups.
 import math
 from collections.abc import Callable
 
+import numpy as np
 import torch
 from numpy.random import Generator
 from torch import Tensor
 from torch.nn.functional import softplus
-from torch.special import log_ndtr, ndtri
+from torch.special import log_ndtr
 
 from fde.distributions.gaussian_mixture import GaussianMixture
 from fde.divergences import Divergence
@@ -20,19 +21,25 @@ from fde.divergences.kernels import expectation, gaussian_kernel
 NODES, HAZARD_NODES = 4, 48
 
 
-def _strata(like: Tensor, count: int, rng: Generator) -> Tensor:
-    """One random level in each of `count` slices. A mixture would collapse onto fixed ones.
+def _lower_strata(like: Tensor, count: int, rng: Generator) -> Tensor:
+    """One random level in each of the lower half of `count` slices, on a new first axis."""
+    places = np.arange(count // 2).reshape(-1, *[1] * like.ndim)
+    return like.new_tensor((places + rng.random(like.shape)) / count).clamp_(min=1e-6)
 
-    The upper half mirrors the lower, so that the nodes add no noise to a mean.
+
+def nodes(law: GaussianMixture, rng: Generator) -> Tensor:
+    """Equally likely points of each component, on a new first axis.
+
+    They are random, since a mixture would collapse onto fixed ones, and mirrored, so that they add no
+    noise to a mean.
     """
-    offsets = like.new_tensor(rng.random((*like.shape, 1)))
-    lower = ((torch.arange(count // 2, device=like.device) + offsets) / count).clamp(min=1e-6)
-    return torch.cat([lower, 1 - lower], -1)
+    offsets = law.stds * math.sqrt(2) * _lower_strata(law.means, NODES, rng).mul_(2).sub_(1).erfinv_()
+    return torch.cat([law.means + offsets, law.means - offsets])
 
 
 def mean_under(law: GaussianMixture, function: Callable[[Tensor], Tensor], rng: Generator) -> Tensor:
-    points = law.means[..., None] + law.stds[..., None] * ndtri(_strata(law.means, NODES, rng))
-    return (function(points.flatten(1)).view_as(points).mean(2) * law.weights).sum(1)
+    points = nodes(law, rng).movedim(0, 1)
+    return (function(points.flatten(1)).view(points.shape).mean(1) * law.weights).sum(1)
 
 
 def _log_terms(law: GaussianMixture, points: Tensor) -> tuple[Tensor, Tensor]:
@@ -50,13 +57,6 @@ def log_density(law: GaussianMixture, points: Tensor) -> Tensor:
 
 def _smoothed(loss: Divergence, floor: float) -> Divergence:
     return lambda model, backup, rng: loss(model.smoothed(floor), backup.smoothed(floor), rng)
-
-
-def kl(floor: float) -> Divergence:
-    """-E log f."""
-    return _smoothed(
-        lambda model, backup, rng: mean_under(backup, lambda z: -log_density(model, z), rng), floor
-    )
 
 
 def fle(floor: float) -> Divergence:
@@ -121,7 +121,8 @@ def survival(floor: float) -> Divergence:
             return terms.logsumexp(0).maximum(terms.new_tensor(-452.0)) - beyond.logsumexp(0)
 
         # The nodes follow a Cauchy law around the backup, which reaches every tail.
-        angles = math.pi * (_strata(backup.means[:, 0], HAZARD_NODES, rng) - 0.5)
+        angles = math.pi * (_lower_strata(backup.means[:, 0], HAZARD_NODES, rng).T - 0.5)
+        angles = torch.cat([angles, -angles], 1)
         spread = backup.variance().sqrt()[:, None]
         points = backup.mean()[:, None] + spread * angles.tan()
         lengths = math.pi * spread / angles.cos().square() / HAZARD_NODES

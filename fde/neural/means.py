@@ -20,6 +20,7 @@ from fde.neural.training import Lesson, Prior, Schedule
 
 INPUT_PRECISION, HIDDEN_PRECISION = 2.0, 10.0
 MOST_STEPS_PER_ITERATION = 16
+NOISE_BRAKE, SLOWEST_PACE = 6, 0.4
 # Backups must reach this many horizons ahead, and each takes a few steps to learn.
 HORIZONS, STEPS_PER_BACKUP = 8, 3
 SETTLING_ROWS, SETTLING_PARTS, SETTLING_RIDGE = 8_192, 128, 10.0
@@ -86,20 +87,19 @@ class MeanFit:
             step = self.step(runs, rng)
             errors = sum_along_runs(step.surprise, runs.trace * runs.discount)
             order = rows.tensor(rng.permutation(len(errors)))
-            targets, taken, weights = (
-                (step.value + errors)[order],
-                runs.taken[order],
-                rows.weight[runs.rows[order], None],
+            taken, errors = runs.taken[order], errors[order]
+            weights = rows.weight[runs.rows[order], None].expand_as(errors)
+            targets, masks = (
+                rows.actions.unpick(part, taken) for part in (step.value[order] + errors, weights)
             )
-
-            def slope(outputs: Tensor, part: slice) -> Tensor:
-                chosen = taken[part]
-                return rows.actions.unpick(
-                    (rows.actions.pick(outputs, chosen) - targets[part]) * weights[part], chosen
-                )
-
-            noise = (weights * errors[order].square()).mean().item()
-            return Lesson(rows.actions.inputs(runs.states[order], taken), slope, noise / len(rows))
+            # Where the rewards are mostly noise, long steps only shake weak effects out of the fit.
+            noise_share = step.surprise.square().mean().item() * self.payoff.steps
+            return Lesson(
+                rows.actions.inputs(runs.states[order], taken),
+                lambda outputs, part: outputs.sub_(targets[part]).mul_(masks[part]),
+                caution=(weights * errors.square()).mean().item() / len(rows),
+                pace=max(SLOWEST_PACE, 1 / (1 + NOISE_BRAKE * noise_share)),
+            )
 
         rows.trainer.train(stage, self.network, lesson, schedule, self._prior)
 

@@ -155,7 +155,7 @@ class ShapeFit:
                 losses = divergence(model, backups[part], rng)
                 if self.mean.is_separate:
                     losses = losses + VARIANCE_WEIGHT * _variance_loss(model.variance(), squares[part])
-                (slopes,) = torch.autograd.grad(losses, picked, weights[part])
+                (slopes,) = torch.autograd.grad(losses @ weights[part], picked)
                 return actions.unpick(slopes.clamp_(-STEEPEST_SLOPE, STEEPEST_SLOPE), taken[part])
 
             return Lesson(

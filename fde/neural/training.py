@@ -29,6 +29,8 @@ class Lesson:
     """From the outputs for a slice of the rows, the gradient of their summed loss."""
     caution: float = 0.0
     """The prior's weight for each row: the targets' noise over the size of the log."""
+    pace: float = 1.0
+    """A factor on the learning rate."""
 
 
 @dataclass(frozen=True)
@@ -108,7 +110,7 @@ class Trainer:
                 rate = schedule.rate * min(1, (step + 1) / WARM_UP_STEPS) * (1 - step / schedule.steps)
                 step += 1
                 try:
-                    optimiser.step(gradient.layers, rate, step)
+                    optimiser.step(gradient.layers, current.pace * rate, step)
                 except torch.linalg.LinAlgError:
                     raise diverged("its gradients overflowed") from None
             iteration += 1

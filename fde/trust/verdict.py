@@ -25,13 +25,14 @@ def measure(task: Task, evidence: Evidence, initial: Distribution) -> dict[str, 
     stretch, earlier = np.cumsum(np.append(True, ~is_linked[:-1])), np.zeros(len(surprise))
     for lag in range(1, min(LAGS + 1, len(surprise))):
         earlier[lag:] += task.settings.gamma**lag * surprise[:-lag] * (stretch[lag:] == stretch[:-lag])
-    products, spread = 2 * surprise * earlier, max(evidence.spread, 1e-300)
+    # A certain return would otherwise be judged by its rounding errors.
+    products, spread = 2 * surprise * earlier, max(evidence.spread, 1e-9 * np.abs(evidence.state_value).max(), 1e-100)
     low, high = evidence.bounds
     below, within = initial.cdf(
         torch.tensor([low - BEYOND * spread, high + BEYOND * spread]).double().nan_to_num()
     )[0].tolist()
     return {
-        "return_spread": evidence.spread,
+        "return_spread": float(spread),
         "standard_error": evidence.standard_error,
         "bellman_error": float(np.sqrt(np.mean(surprise[log.next_index[: len(surprise)] >= TERMINAL] ** 2))),
         "persistence": float(products.mean() * evidence.memory / spread / spread),

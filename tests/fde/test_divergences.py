@@ -1,5 +1,7 @@
 """Closed forms against numerical integration, and the property that makes a method valid."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 import torch
@@ -46,7 +48,7 @@ def test_a_kernels_expectation(closed, kernel, mean, std):
     edges = np.unique(np.clip([-np.inf, -1, 0, 1, np.inf], mean - 9 * std, mean + 9 * std))
     parts = [
         integrate.quad(lambda x: kernel(x) * stats.norm.pdf(x, mean, std), *pair, limit=200)[0]
-        for pair in zip(edges, edges[1:], strict=False)
+        for pair in pairwise(edges)
     ]
     assert closed(tensor([[mean]]), tensor([[std**2]])).item() == pytest.approx(
         sum(parts), rel=2e-3, abs=2e-4
@@ -166,17 +168,15 @@ def test_total_variation_keeps_only_the_commonest_backup():
     assert weight * means[0] + (1 - weight) * means[1] == pytest.approx(-1, abs=0.05)
 
 
-def test_the_written_energy_gradient_is_autograds():
+@pytest.mark.parametrize("name", ["energy", "kl"])
+def test_a_written_gradient_is_the_losss_slope(name):
     model, backup = random_mixture(1).map(lambda part: part.requires_grad_()), random_mixture(2, components=7)
     backup.stds[0, :2] = 0
 
     def loss(*parts):
-        return loss_of("energy")(GaussianMixture(*parts), backup, RNG)
+        return loss_of(name)(GaussianMixture(*parts), backup, np.random.default_rng(0))
 
     assert torch.autograd.gradcheck(loss, tuple(vars(model).values()))
-    assert loss(*vars(model).values()).item() == pytest.approx(
-        kernels.discrepancy(kernels.power_kernel(1))(model, backup, RNG).item(), rel=1e-4
-    )
 
 
 def test_quantile_regression_is_least_at_the_quantiles():

@@ -69,6 +69,14 @@ def test_a_rare_disaster_blurs_neither_the_tail_nor_the_ordinary_returns():
     assert (item.cvar[0], item.cdf[0]) == pytest.approx((-1e6, 1e-4), rel=0.01)
 
 
+@pytest.mark.parametrize("gamma", [0, 0.5])
+def test_a_huge_offset_hides_no_spread(gamma):
+    rewards = 1e9 + stats.norm.ppf((np.arange(500) + 0.5) / 500)
+    table = {"state": 0, "action": 0, "reward": rewards, "next_state": 0}
+    (item,) = ask(fit(table, gamma=gamma), quantiles=LEVELS.tolist())
+    assert w1([item], 1e9 / (1 - gamma) + stats.norm.ppf(LEVELS) / np.sqrt(1 - gamma**2)) < 0.01
+
+
 def test_certain_returns_have_no_spread():
     items = ask(fit(rows((0, 0, 1.0, 1), (1, 0, 0.3, 0)), gamma=0.9), states=[0, 1], quantiles=[0.001, 0.999])
     assert np.ravel([item.quantiles for item in items]) == pytest.approx(np.repeat([1.27, 1.2], 2) / 0.19)
