@@ -21,6 +21,8 @@ from fde.specs.query import Result
 from fde.specs.resources import JobRequest, JobView
 
 EVENT_SECONDS = 0.5
+# Replicates of more rows than this, in all, take long enough to hold up uploads.
+QUICK_REPLICATE_ROWS = 10**7
 
 router = make_router("/v1/jobs", "jobs")
 
@@ -44,7 +46,9 @@ def start_job(caller: Caller, session: Session, job: Job, request: JobRequest) -
     planned = plan(JobSettings(**job.spec), summary, job.policy["kind"], has_encoder=bool(job.encoder_id))
     job.status, job.policy_id = "queued", request.policy_id
     job.dataset_id, job.dataset_sha256 = dataset.id, dataset.sha256
-    queue = QUICK if planned.model.kind != "neural" else GPU if service.gpu_queue else CPU
+    queue = CPU if planned.replicates * summary.rows > QUICK_REPLICATE_ROWS else QUICK
+    if planned.model.kind == "neural":
+        queue = GPU if service.gpu_queue else CPU
     tasks.enqueue(caller.backend, session, job, queue)
 
 

@@ -30,6 +30,10 @@ class Cells:
         self.frame, self.decimal = table.frame, decimal or table.decimal
         self.row_numbers = np.arange(len(self.frame)) + table.first_row
         self.empty_rows = 0
+        if any("\0" in name for name in self.frame.columns):
+            raise FdeError(
+                "unreadable_file", "A column's name holds a NUL. If this is UTF-16, save it as UTF-8."
+            )
         if self.frame.width and len(empty := self._empty_rows()):
             self.empty_rows = len(empty)
             self.take(np.delete(np.arange(len(self.frame)), empty))

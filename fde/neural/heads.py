@@ -15,6 +15,16 @@ from fde.distributions.gaussian_mixture import GaussianMixture
 FINE_LEVELS, TRAINING_LEVELS = 256, 16
 
 
+def _positive(values: Tensor) -> Tensor:
+    """Exponential below zero, and linear above. Exponential growth where the log is thin would be
+    fed back through the backups, and explode."""
+    return values.clamp(max=0).exp() + values.relu()
+
+
+def _far(values: Tensor) -> Tensor:
+    return values + values.square() * values / 6
+
+
 class Head(Protocol):
     @property
     def width(self) -> int: ...
@@ -54,18 +64,18 @@ class MixtureHead:
 
     def parts(self, outputs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Weights (..., M), means (..., M, d), and the Cholesky factors (..., M, d, d) of the covariances."""
-        size, logits, offsets, log_stds, lower = outputs.clamp(-15, 8).split(self._sizes, -1)
-        shape, size = (self.components, self.dimensions), size.exp()
-        # Growing exponentially, an offset can reach a rare disaster far from the other components.
-        weights, means = logits.softmax(-1), (size * offsets.sinh()).unflatten(-1, shape)
+        size, logits, offsets, log_stds, lower = outputs.clamp(min=-15).split(self._sizes, -1)
+        shape, size = (self.components, self.dimensions), _positive(size)
+        # An offset can reach a rare disaster far from the other components.
+        weights, means = logits.softmax(-1), (size * _far(offsets)).unflatten(-1, shape)
         if self.is_centred:
             means = means - (weights[..., None] * means).sum(-2, keepdim=True)
-        stds = (size * log_stds.exp()).unflatten(-1, shape)
+        stds = (size * _positive(log_stds)).unflatten(-1, shape)
         if self.dimensions == 1:
             return weights, means, stds[..., None]
         factors = torch.diag_embed(torch.ones_like(stds))
         rows, columns = torch.tril_indices(self.dimensions, self.dimensions, -1)
-        factors[..., rows, columns] = lower.unflatten(-1, (self.components, -1)).sinh()
+        factors[..., rows, columns] = _far(lower.unflatten(-1, (self.components, -1)))
         return weights, means, stds[..., None] * factors / factors.norm(dim=-1, keepdim=True)
 
     def __call__(self, outputs: Tensor, direction: Tensor, rng: Generator | None = None) -> GaussianMixture:

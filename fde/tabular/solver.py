@@ -13,13 +13,14 @@ from fde.backup import possible_returns
 from fde.distributions.atoms import Atoms
 from fde.errors import FdeError
 from fde.tabular import grids
-from fde.tabular.process import MOST_SWEEPS, Process
+from fde.tabular.process import MOST_SWEEPS, Process, solve
 from fde.tabular.sweep import Routes, Sweep, projection
 
 MOST_EXACT_ATOMS, FINE_ATOMS, COARSE_ATOMS, FEWEST_ATOMS = 8_192, 2_048, 256, 64
-MOST_REWARD_NODES, ROUGH_REWARD_NODES, MOST_ZOOMS = 128, 16, 6
-# Cells in the stored table, and products in one sweep.
-TABLE_BUDGET, SWEEP_BUDGET = 2**24, 2**23
+MOST_REWARD_NODES, FEWEST_REWARD_NODES, MOST_ZOOMS = 128, 16, 6
+# Cells in the stored table, products in one sweep and in all, and routes times sweeps.
+TABLE_BUDGET, SWEEP_BUDGET, SOLVE_BUDGET, ROUTE_BUDGET = 2**24, 2**23, 2**29, 2**22
+SWEEPS_PER_HORIZON = 6
 EXACT_TOLERANCE, GRID_TOLERANCE = 1e-10, 1e-3
 # A grid widens what is projected on it. Past this share of the spread, that is taken out again.
 SPREAD_TOLERANCE = 0.01
@@ -45,14 +46,14 @@ class Solution:
 
 def solve_distributions(process: Process, reward: Array) -> tuple[Solution, bool]:
     """Also says whether the atoms are the exact returns."""
-    solver = _Solver(process, reward, int(np.clip(2**16 // process.states, 8, MOST_REWARD_NODES)))
+    solver = _Solver(process, reward, MOST_REWARD_NODES)
     pair_masses, atoms, is_exact = solver.run()
     return _matched(solver, pair_masses, atoms, SPREAD_TOLERANCE), is_exact
 
 
 def solve_on(process: Process, reward: Array, atoms: Array, are_exact: bool) -> Solution:
     """Quicker and rougher, for replicates: their means and variances are exact all the same."""
-    solver = _Solver(process, reward, MOST_REWARD_NODES if are_exact else ROUGH_REWARD_NODES)
+    solver = _Solver(process, reward, MOST_REWARD_NODES if are_exact else FEWEST_REWARD_NODES)
     sweep, masses, _ = solver.settle(atoms, None, 1e-5 if are_exact else 20 * GRID_TOLERANCE)
     return _matched(solver, sweep.to_pairs(masses), atoms, SPREAD_TOLERANCE * are_exact)
 
@@ -78,9 +79,15 @@ class _Solver:
         self.process, self.reward = process, reward
         self.means, self.variances, mean_range = process.moments(reward)
         self.state_moments = process.mixed_moments(self.means, self.variances)
-        self.routes = Routes(process, reward, reward_nodes)
+        sweeps = 10 + (
+            process.horizon
+            or SWEEPS_PER_HORIZON * solve(process.gamma * process.steps, np.ones(process.states)).max()
+        )
+        nodes = int(np.clip(ROUTE_BUDGET / (process.states * sweeps), FEWEST_REWARD_NODES, reward_nodes))
+        self.routes = Routes(process, reward, nodes)
         work = len(self.routes.node) + self.routes.of_states.nnz // 8 + process.states
-        self.most_atoms = max(FEWEST_ATOMS, min(TABLE_BUDGET // process.pairs, SWEEP_BUDGET // work))
+        affordable = min(SWEEP_BUDGET, SOLVE_BUDGET / sweeps) / work
+        self.most_atoms = int(max(FEWEST_ATOMS, min(TABLE_BUDGET / process.pairs, affordable)))
 
         spread = math.sqrt(self.variances.max())
         reach = 25 * max(spread, np.abs(reward).max()) or 1.0
@@ -99,7 +106,7 @@ class _Solver:
     def run(self) -> tuple[Array, Array, bool]:
         process = self.process
         last = np.unique(np.append(self.reward[~process.goes_on], [0.0] * bool(process.horizon)))
-        most = min(MOST_EXACT_ATOMS, 4 * self.most_atoms)
+        most = min(MOST_EXACT_ATOMS, 8 * self.most_atoms)
         going_on = self.routes.rewards if self.routes.is_exact else np.empty(0)
         returns, are_all = possible_returns(last, going_on, process.gamma, self.span, most)
         if are_all and self.routes.is_exact and (~process.goes_on).sum() + bool(process.horizon) > 1:

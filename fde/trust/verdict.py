@@ -19,23 +19,25 @@ IMPOSSIBLE, FEWEST_EFFECTIVE_EPISODES = 0.02, 100
 
 
 def measure(task: Task, evidence: Evidence, initial: Distribution) -> dict[str, float]:
-    surprise, log = evidence.surprise, task.log
+    # A certain return would otherwise be judged by its rounding errors.
+    spread = float(max(evidence.spread, 1e-9 * np.abs(evidence.state_value).max(), 1e-100))
+    surprise, log = evidence.surprise / spread, task.log
     # With Markov states, one step's surprise says nothing of the next one's.
     is_linked = log.next_index[: len(surprise)] == np.arange(1, len(surprise) + 1)
     stretch, earlier = np.cumsum(np.append(True, ~is_linked[:-1])), np.zeros(len(surprise))
     for lag in range(1, min(LAGS + 1, len(surprise))):
         earlier[lag:] += task.settings.gamma**lag * surprise[:-lag] * (stretch[lag:] == stretch[:-lag])
-    # A certain return would otherwise be judged by its rounding errors.
-    products, spread = 2 * surprise * earlier, max(evidence.spread, 1e-9 * np.abs(evidence.state_value).max(), 1e-100)
+    products = 2 * surprise * earlier
     low, high = evidence.bounds
     below, within = initial.cdf(
-        torch.tensor([low - BEYOND * spread, high + BEYOND * spread]).double().nan_to_num()
+        torch.tensor([low - BEYOND * spread, high + BEYOND * spread], dtype=torch.float64).nan_to_num()
     )[0].tolist()
     return {
-        "return_spread": float(spread),
+        "return_spread": spread,
         "standard_error": evidence.standard_error,
-        "bellman_error": float(np.sqrt(np.mean(surprise[log.next_index[: len(surprise)] >= TERMINAL] ** 2))),
-        "persistence": float(products.mean() * evidence.memory / spread / spread),
+        "bellman_error": spread
+        * float(np.sqrt(np.mean(surprise[log.next_index[: len(surprise)] >= TERMINAL] ** 2))),
+        "persistence": float(products.mean() * evidence.memory),
         "persistence_z": float(products.sum() / (np.linalg.norm(products) or 1)),
         "impossible_share": max(0, below + 1 - within)
         if evidence.spread > 1e-6 * abs(initial.mean().item())
