@@ -13,6 +13,7 @@ from kombu.transport import sqlalchemy as sql_transport
 RUN_TASK = "fde.run"
 QUICK, CPU, GPU = QUEUES = "quick", "cpu", "gpu"
 EMBEDDED = "sqla+sqlite:///"
+REDIS_TIMEOUTS = {"socket_connect_timeout": 2, "socket_timeout": 10, "socket_keepalive": True}
 
 # As a transport option, this would reach SQLAlchemy and crash the worker.
 sql_transport.Transport.polling_interval = 0.025
@@ -33,7 +34,7 @@ class Broker:
             broker_connection_retry_on_startup=True,
             broker_connection_max_retries=None,
             broker_transport_options={"max_retries": 1}
-            | ({"connect_args": {"timeout": 60}} if self._file else {"socket_connect_timeout": 2}),
+            | ({"connect_args": {"timeout": 60}} if self._file else REDIS_TIMEOUTS),
         )
         self._sender = ThreadPoolExecutor(1, "send")
 

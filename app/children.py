@@ -6,11 +6,13 @@ A child can be killed at any moment, which gives cancellation and limits on time
 import multiprocessing
 import os
 import signal
+import tempfile
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from multiprocessing.connection import Connection
+from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
@@ -18,9 +20,11 @@ import psutil
 
 from app.backend import Backend
 from app.failures import as_error
+from app.scratch import scratch_folder
 from fde.errors import FdeError
 
 TICK_SECONDS = 0.5
+REMEDY = "Ask for less, or have the server's limit raised."
 _context = multiprocessing.get_context("forkserver")
 
 
@@ -47,7 +51,12 @@ class Child:
         self._memory_limit = backend.settings.memory_bytes
         self._pipe, far_end = _context.Pipe()
         self._progress = _context.RawValue("d", 0.0)
-        self._process = _context.Process(target=_serve, args=(far_end, backend, self._progress), daemon=True)
+        # The parent owns the child's temporary files, so that killing it leaves no user's data behind.
+        self._cleanup = ExitStack()
+        scratch = self._cleanup.enter_context(scratch_folder(backend.storage.scratch))
+        self._process = _context.Process(
+            target=_serve, args=(far_end, backend, self._progress, scratch), daemon=True
+        )
         self._process.start()
         far_end.close()
 
@@ -78,19 +87,23 @@ class Child:
 
     def _enforce_limits(self, deadline: float, seconds: float) -> None:
         if time.monotonic() > deadline:
-            raise FdeError("time_limit", f"The work was stopped at its limit of {seconds:g} seconds.")
+            raise FdeError(
+                "time_limit", f"The work was stopped at its limit of {seconds:g} seconds. {REMEDY}"
+            )
         with suppress(psutil.NoSuchProcess):
             memory = psutil.Process(self._process.pid).memory_info()
             # Pages of mapped files can be given back, so they do not count.
             if memory.rss - getattr(memory, "shared", 0) > self._memory_limit:
                 raise FdeError(
-                    "memory_limit", f"The work was stopped at its limit of {self._memory_limit:,} bytes."
+                    "memory_limit",
+                    f"The work was stopped at its limit of {self._memory_limit:,} bytes. {REMEDY}",
                 )
 
     def kill(self) -> None:
         self._process.kill()
         self._process.join()
         self._pipe.close()
+        self._cleanup.close()
 
 
 _progress: Any = None
@@ -101,9 +114,10 @@ def report_progress(share: float) -> None:
     _progress.value = share
 
 
-def _serve(pipe: Connection, backend: Backend, progress: Any) -> None:
+def _serve(pipe: Connection, backend: Backend, progress: Any, scratch: Path) -> None:
     global _progress
     _progress = progress
+    backend.storage.scratch, tempfile.tempdir = scratch, str(scratch)
     # A signal to the whole group is for the parent, which then hands the task back.
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, signal.SIG_IGN)

@@ -7,14 +7,15 @@ from typing import Any
 from sqlalchemy import Connection, Engine, create_engine, event, make_url
 from sqlalchemy.orm import Session
 
+# Otherwise a server that vanishes without closing its connections is waited for, for hours.
+TIMEOUTS = {"connect_timeout": 5, "keepalives_idle": 10, "keepalives_interval": 5, "tcp_user_timeout": 30_000}
+
 
 def make_engine(url: str, foreign_keys: bool = True) -> Engine:
     address = make_url(url)
     if address.get_backend_name() != "sqlite":
         address = address.set(drivername="postgresql+psycopg")
-        return create_engine(
-            address, pool_pre_ping=True, hide_parameters=True, connect_args={"connect_timeout": 5}
-        )
+        return create_engine(address, pool_pre_ping=True, hide_parameters=True, connect_args=TIMEOUTS)
     engine = create_engine(address, hide_parameters=True, max_overflow=-1, connect_args={"timeout": 60})
 
     @event.listens_for(engine, "connect")

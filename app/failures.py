@@ -12,7 +12,7 @@ from fde.errors import FdeError
 UNAVAILABLE = "unavailable"
 NO_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 # SQLite, PostgreSQL and Polars each say it their own way.
-NO_SPACE_WORDS = ("disk is full", "No space left", "could not extend file")
+NO_SPACE_WORDS = ("disk is full", "No space left", "could not extend file", "Disk quota exceeded")
 
 
 def as_error(error: BaseException) -> FdeError:
@@ -29,6 +29,12 @@ def as_error(error: BaseException) -> FdeError:
         return FdeError("storage_full", "The server's disk is full. Free some space, and try again.", 507)
     if isinstance(error, exc.OperationalError | exc.InterfaceError | exc.TimeoutError | ObjectStoreError):
         return FdeError(UNAVAILABLE, "The database or the file storage does not answer. Try again.", 503)
+    if isinstance(error, FileNotFoundError):
+        return FdeError(
+            "missing_file",
+            "A stored file is missing. Check that the API and every worker have the same FDE_STORAGE_URL.",
+            500,
+        )
     if isinstance(error, MemoryError):
         return FdeError("memory_limit", "The work needs more memory than the server has.")
     return FdeError(

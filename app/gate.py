@@ -21,6 +21,8 @@ from fde.limits import require_within
 
 UPLOAD_PATHS = ("/v1/datasets", "/v1/policies", "/v1/encoders")
 GUARDED_PATHS = ("/v1", "/metrics")
+# A load balancer asks these under any name, and they hold no data.
+PROBE_PATHS = ("/healthz", "/readyz")
 
 
 def problem_response(error: FdeError) -> JSONResponse:
@@ -53,6 +55,8 @@ class Gate:
         try:
             if scope["path"].startswith(GUARDED_PATHS):
                 request.state.project = await to_thread.run_sync(self._project, request)
+            elif scope["path"] not in PROBE_PATHS and not _is_local(request):
+                await to_thread.run_sync(self._refuse_without_keys)
             await self._app(scope, self._limited(request, receive), note_status)
         except Exception as error:
             response = problem_response(as_error(error))
@@ -69,11 +73,17 @@ class Gate:
         scheme, _, secret = request.headers.get("authorization", "").partition(" ")
         with self._backend.database.reading() as session:
             if not keys.are_required(session):
-                _require_local(request)
+                if not _is_local(request):
+                    raise _foreign_request()
                 return DEFAULT_PROJECT
             if scheme.lower() == "bearer" and (project := keys.project_of(session, secret.strip())):
                 return project
         raise FdeError("unauthorized", "Send a valid API key, as Authorization: Bearer KEY.", 401)
+
+    def _refuse_without_keys(self) -> None:
+        with self._backend.database.reading() as session:
+            if not keys.are_required(session):
+                raise _foreign_request()
 
     def _limited(self, request: Request, receive: Receive) -> Receive:
         settings, received = self._backend.settings, 0
@@ -93,15 +103,17 @@ class Gate:
         return counted
 
 
-def _require_local(request: Request) -> None:
+def _is_local(request: Request) -> bool:
     """Without keys, a web page elsewhere must not reach this server through the user's browser."""
     host, origin = request.headers.get("host", ""), request.headers.get("origin")
     with suppress(ValueError):
-        if is_loopback(urlsplit(f"//{host}").hostname) and (
-            origin is None or urlsplit(origin).netloc == host
-        ):
-            return
-    raise FdeError(
+        is_own_page = origin is None or urlsplit(origin).netloc == host
+        return is_own_page and is_loopback(urlsplit(f"//{host}").hostname)
+    return False
+
+
+def _foreign_request() -> FdeError:
+    return FdeError(
         "foreign_request",
         "This server has no API keys, so it serves only its own machine. Run: fde keys create",
         403,

@@ -1,6 +1,7 @@
 """API keys. Only their hashes are stored."""
 
 import hashlib
+import re
 import secrets
 
 from sqlalchemy import select
@@ -16,6 +17,8 @@ def _digest(secret: str) -> str:
 
 
 def create(session: Session, project: str) -> str:
+    if not re.fullmatch(r"[\w.-]{1,64}", project):
+        raise FdeError("invalid_request", "A project's name is 1 to 64 letters, digits, dots, _ or -.")
     secret = f"fde_{secrets.token_urlsafe(32)}"
     session.merge(Project(id=project))
     session.flush()

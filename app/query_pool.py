@@ -28,7 +28,9 @@ class QueryPool:
     def _call(self, function: str, arguments: tuple[Any, ...]) -> Any:
         child = self._idle.get()
         try:
-            child = child if child.is_alive else Child(self._backend)
+            if not child.is_alive:
+                child.kill()
+                child = Child(self._backend)
             return child.call(
                 f"app.work.queries:{function}", *arguments, seconds=self._backend.settings.query_seconds
             )

@@ -9,7 +9,9 @@ from contextlib import contextmanager
 
 import structlog
 
+from app.broker import GPU
 from app.settings import Settings
+from fde.errors import FdeError
 
 STOP_SECONDS = 10
 
@@ -23,9 +25,22 @@ def _start(settings: Settings, queue: str) -> subprocess.Popen[bytes]:
     return subprocess.Popen(command, stdin=subprocess.PIPE, env=environment)
 
 
+def _require_cuda() -> None:
+    # In another process, so that this one stays small and never holds the GPU.
+    probe = "import sys, torch; sys.exit(not torch.cuda.is_available())"
+    if subprocess.run([sys.executable, "-P", "-c", probe]).returncode:
+        raise FdeError(
+            "no_gpu",
+            "The gpu queue needs a CUDA device, and PyTorch sees none. Check the driver and PyTorch's "
+            "build, or leave out --queue gpu and FDE_GPU_QUEUE.",
+        )
+
+
 @contextmanager
 def workers(settings: Settings, queues: Sequence[str]) -> Iterator[None]:
-    processes = {queue: _start(settings, queue) for queue in queues}
+    if GPU in queues:
+        _require_cuda()
+    processes = {queue: _start(settings, queue) for queue in dict.fromkeys(queues)}
     stopping = threading.Event()
 
     def restart_the_dead() -> None:

@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import secrets
 import shutil
 import signal
 import socket
@@ -17,6 +19,15 @@ import psutil
 import pytest
 
 FDE = str(Path(sys.executable).parent / "fde")
+ROOT = Path(__file__).parents[1]
+EVERYTHING = bool(os.environ.get("FDE_TEST_EVERYTHING"))
+slow = pytest.mark.skipif(not EVERYTHING, reason="slow: set FDE_TEST_EVERYTHING=1")
+
+
+def environment_with(settings):
+    """The developer's own settings and credentials stay out."""
+    clean = {name: value for name, value in os.environ.items() if not name.startswith(("FDE_", "AWS_", "PG"))}
+    return clean | {name: str(value) for name, value in (settings or {}).items()}
 
 
 def free_port():
@@ -33,10 +44,14 @@ def until(condition, seconds=120):
     return found
 
 
+def lacking(reason):
+    (pytest.fail if EVERYTHING else pytest.skip)(reason)
+
+
 def program(name):
     found = shutil.which(name) or max(Path("/usr/lib/postgresql").glob(f"*/bin/{name}"), default=None)
     if found is None:
-        (pytest.fail if os.environ.get("FDE_TEST_EVERYTHING") else pytest.skip)(f"{name} is not installed")
+        lacking(f"{name} is not installed")
     return str(found)
 
 
@@ -45,8 +60,7 @@ class Process:
 
     def __init__(self, command, folder, environment=None, **options):
         self.command, self.folder, self.options = [str(part) for part in command], Path(folder), options
-        clean = {name: value for name, value in os.environ.items() if not name.startswith("FDE_")}
-        self.environment = clean | {name: str(value) for name, value in (environment or {}).items()}
+        self.environment = environment_with(environment)
         self.log = self.folder / f"{Path(self.command[0]).name}-{time.time_ns()}.log"
         self.start()
 
@@ -75,8 +89,12 @@ class Process:
         self.process.wait(60)
 
     def events(self, name):
-        lines = (line for line in self.log.read_text().splitlines() if line.startswith("{"))
+        # A line may be half written, or cut short by a kill.
+        lines = re.findall(r"^\{[^{\n]*\}$", self.log.read_text(), re.MULTILINE)
         return [event for event in map(json.loads, lines) if event["event"] == name]
+
+    def endings(self, task_id):
+        return [event["ending"] for event in self.events("task") if event["id"] == task_id]
 
     def __enter__(self):
         return self
@@ -130,10 +148,10 @@ class Api(httpx.Client):
 
 
 class Server(Process):
-    def __init__(self, folder, command="serve", environment=None, executable=FDE, **options):
+    def __init__(self, folder, command="serve", environment=None, executable=FDE, wrapper=(), **options):
         self.port = free_port()
         self.api = Api(self.port)
-        super().__init__([executable, command, "--port", self.port], folder, environment, **options)
+        super().__init__([*wrapper, executable, command, "--port", self.port], folder, environment, **options)
 
     def start(self):
         super().start()
@@ -148,7 +166,7 @@ class Server(Process):
 def run_fde(*arguments, folder, environment=None):
     command = [FDE, *map(str, arguments)]
     return subprocess.run(
-        command, cwd=folder, env=os.environ | (environment or {}), capture_output=True, text=True, timeout=240
+        command, cwd=folder, env=environment_with(environment), capture_output=True, text=True, timeout=240
     )
 
 
@@ -158,8 +176,8 @@ def accepts(port):
 
 
 @contextmanager
-def postgres():
-    """Gives the process, with its `url`."""
+def postgres(password=None):
+    """Gives the process, with its `url` and `port`."""
     initdb, server, is_ready = (program(name) for name in ("initdb", "postgres", "pg_isready"))
     # PostgreSQL refuses to run as root.
     user = {"user": "nobody"} if os.geteuid() == 0 else {}
@@ -168,6 +186,9 @@ def postgres():
             shutil.chown(folder, "nobody")
         data, port = f"{folder}/data", free_port()
         options = ["--auth=trust", "--username=fde", "--encoding=UTF8", "--no-locale", "--no-sync"]
+        if password:
+            Path(folder, "password").write_text(password)
+            options += ["--auth=scram-sha-256", "--pwfile=password"]
         subprocess.run([initdb, *options, data], check=True, capture_output=True, cwd=folder, **user)
         with Process(
             [server, "-D", data, "-p", port, "-h", "127.0.0.1", "-k", folder], folder, **user
@@ -175,7 +196,7 @@ def postgres():
             until(
                 lambda: subprocess.run([is_ready, "-q", "-h", "127.0.0.1", "-p", str(port)]).returncode == 0
             )
-            process.url = f"postgresql://fde@127.0.0.1:{port}/postgres"
+            process.url, process.port = f"postgresql://fde@127.0.0.1:{port}/postgres", port
             try:
                 yield process
             finally:
@@ -191,3 +212,56 @@ def redis(folder):
         until(lambda: accepts(port))
         process.url = f"redis://127.0.0.1:{port}/0"
         yield process
+
+
+@contextmanager
+def s3(folder):
+    """A SeaweedFS server with one bucket. Gives the process, with the `settings` that reach it."""
+    weed, secret = program("weed"), secrets.token_hex()
+    (data := Path(folder, "s3")).mkdir()
+    identity = {
+        "name": "fde",
+        "credentials": [{"accessKey": "fde", "secretKey": secret}],
+        "actions": ["Admin"],
+    }
+    (data / "keys.json").write_text(json.dumps({"identities": [identity]}))
+    parts = ("master", "volume", "filer", "s3")
+    options = {f"{part}.port{kind}": free_port() for part in parts for kind in ("", ".grpc")} | {
+        "ip": "127.0.0.1",
+        "ip.bind": "127.0.0.1",
+        "dir": ".",
+        "master.telemetry": "false",
+        "master.raftHashicorp": "true",
+        "master.volumeSizeLimitMB": 64,
+        "volume.max": 100,
+        "volume.minFreeSpace": "100MiB",
+        "filer.localSocket": "filer.sock",
+        "s3": "true",
+        "s3.config": "keys.json",
+        "s3.localSocket": "s3.sock",
+        "s3.port.iceberg": 0,
+    }
+    command, port = (
+        [weed, "server", *(f"-{name}={value}" for name, value in options.items())],
+        options["s3.port"],
+    )
+    with Process(command, data) as process:
+        until(lambda: accepts(port) or process.process.poll() is not None)
+        assert process.process.poll() is None, process.log.read_text()
+        # To this server, a bucket is a folder under /buckets.
+        bucket = f"http://127.0.0.1:{options['filer.port']}/buckets/logs/"
+        httpx.post(bucket, trust_env=False).raise_for_status()
+        process.settings = {
+            "FDE_STORAGE_URL": "s3://logs/team",
+            "AWS_ENDPOINT_URL": f"http://127.0.0.1:{port}",
+            "AWS_ALLOW_HTTP": "true",
+            "AWS_ACCESS_KEY_ID": "fde",
+            "AWS_SECRET_ACCESS_KEY": secret,
+        }
+        yield process
+
+
+def stored_files(folder):
+    """What local storage holds, apart from the locks of temporary folders."""
+    found = os.walk(Path(folder, "fde-data/files"))
+    return {Path(parent, name) for parent, _, names in found for name in names if name != "lock"}

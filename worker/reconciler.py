@@ -1,6 +1,5 @@
 """Sends again what was lost, and removes what interrupted work left behind."""
 
-import shutil
 import time
 
 from sqlalchemy import select
@@ -8,6 +7,7 @@ from sqlalchemy import select
 from app import tasks
 from app.backend import Backend
 from app.failures import as_error
+from app.scratch import remove_abandoned
 from app.tables import Task
 from worker.runner import Runner
 
@@ -31,13 +31,11 @@ def reconcile(runner: Runner, queue: str) -> None:
 
 def sweep(backend: Backend) -> None:
     """Only checkpoints and scratch files: with the wrong database, every upload would look orphaned."""
-    backend.broker.forget_delivered()
     storage = backend.storage
+    remove_abandoned(storage.scratch)
+    backend.broker.forget_delivered()
     checkpoints = storage.prefixes("jobs")
     with backend.database.reading() as session:
         needed = {f"jobs/{task_id}" for task_id in session.scalars(select(Task.id))}
     for prefix in set(checkpoints) - needed:
         storage.delete(prefix)
-    for path in storage.scratch.iterdir():
-        if path.stat().st_mtime < time.time() - backend.settings.task_seconds:
-            shutil.rmtree(path, ignore_errors=True)

@@ -17,6 +17,7 @@ from app.outcomes import Outcome
 from app.tables import Comparison, Dataset, Encoder, Job, Policy, Report, Resource, now
 from app.tasks import Lease
 from fde.errors import FdeError
+from worker.leftovers import remove_leftovers
 
 MOST_CRASHES = 3
 # Lost leases are rarely the task's fault, but one that takes its whole worker down must end too.
@@ -91,6 +92,7 @@ class Runner:
                 ending = self._settle(lease, error)
         finally:
             self.running.discard(lease)
+        remove_leftovers(self.backend, KINDS[lease.kind].table, lease)
         seconds = round(time.monotonic() - start, 3)
         structlog.get_logger().info(
             "task", kind=lease.kind, id=lease.id, attempt=lease.attempt, ending=ending, seconds=seconds

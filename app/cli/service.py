@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from app.backend import Backend
 
 Host = Annotated[str, typer.Option(help="Anything but loopback needs an API key to exist.")]
+Port = Annotated[int, typer.Option(min=0, max=65535)]
 DataDir = Annotated[Path | None, typer.Option(help="For SQLite and local files. Default: ./fde-data")]
 
 commands = typer.Typer()
@@ -32,23 +33,26 @@ def _backend(data_dir: Path | None, migrates: bool = False) -> "Backend":
 
 
 @commands.command()
-def serve(host: Host = "127.0.0.1", port: int = 8000, data_dir: DataDir = None) -> None:
+def serve(host: Host = "127.0.0.1", port: Port = 8000, data_dir: DataDir = None) -> None:
     """Migrate, then run the API and a worker. Needs nothing else running."""
     from app.broker import CPU, GPU, QUICK
-    from app.server import run_api
+    from app.server import listen, run_api
     from app.supervisor import workers
 
     backend = _backend(data_dir, migrates=True)
-    with workers(backend.settings, [QUICK, GPU if backend.settings.gpu_queue else CPU]):
-        run_api(backend, host, port)
+    listener = listen(backend, host, port)
+    # Jobs may have been queued for the CPU before the GPU was turned on.
+    with workers(backend.settings, [QUICK, CPU, GPU] if backend.settings.gpu_queue else [QUICK, CPU]):
+        run_api(backend, listener)
 
 
 @commands.command()
-def api(host: Host = "127.0.0.1", port: int = 8000, data_dir: DataDir = None) -> None:
+def api(host: Host = "127.0.0.1", port: Port = 8000, data_dir: DataDir = None) -> None:
     """Run only the API."""
-    from app.server import run_api
+    from app.server import listen, run_api
 
-    run_api(_backend(data_dir), host, port)
+    backend = _backend(data_dir)
+    run_api(backend, listen(backend, host, port))
 
 
 @commands.command()
@@ -74,6 +78,30 @@ def worker(
 def migrate(data_dir: DataDir = None) -> None:
     """Bring the database up to this version's schema."""
     _backend(data_dir, migrates=True)
+
+
+@commands.command()
+def check(data_dir: DataDir = None) -> None:
+    """Fail unless the database, the broker and the file storage all answer."""
+    from app.readiness import require_ready
+
+    require_ready(_backend(data_dir))
+    print("ok")
+
+
+@commands.command()
+def prune(
+    delete: Annotated[bool, typer.Option("--delete", help="Remove them too.")] = False,
+    data_dir: DataDir = None,
+) -> None:
+    """List stored files that are over an hour old, and that the database does not know."""
+    from app import orphans
+
+    backend = _backend(data_dir)
+    for prefix in orphans.find(backend):
+        if delete:
+            backend.storage.delete(prefix)
+        print(prefix)
 
 
 @key_commands.command("create")

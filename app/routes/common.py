@@ -19,6 +19,7 @@ from app import tasks
 from app.backend import Backend
 from app.database import after_commit
 from app.query_pool import QueryPool
+from app.routes.forms import StrictFormRoute
 from app.tables import UNSETTLED, Resource, new_id
 from fde.errors import FdeError, Problem
 from fde.specs.base import Id
@@ -48,6 +49,7 @@ PROBLEMS: dict[int | str, dict[str, Any]] = {
         422: "The input is wrong. `detail` says where, and what to do.",
         429: "Too many jobs are queued.",
         503: "A part of the service is down. Try again.",
+        507: "The server's disk is full.",
     }.items()
 }
 
@@ -55,7 +57,9 @@ PROBLEMS: dict[int | str, dict[str, Any]] = {
 def make_router(prefix: str, tag: str) -> APIRouter:
     # The gate checks the key. This only puts it in the OpenAPI document.
     bearer = Depends(HTTPBearer(auto_error=False))
-    return APIRouter(prefix=prefix, tags=[tag], responses=PROBLEMS, dependencies=[bearer])
+    return APIRouter(
+        prefix=prefix, tags=[tag], responses=PROBLEMS, dependencies=[bearer], route_class=StrictFormRoute
+    )
 
 
 @dataclass
@@ -109,6 +113,8 @@ class Caller:
                     build(session, resource)
                     session.add(resource)
         except IntegrityError:
+            if key is None:
+                raise
             # A twin request got there first.
             with self.backend.database.reading() as session:
                 resource = session.scalars(same_key).one()

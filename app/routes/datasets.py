@@ -2,7 +2,6 @@ from typing import Annotated, Any
 
 from anyio import to_thread
 from fastapi import Form, UploadFile
-from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from app import tasks
@@ -70,13 +69,7 @@ async def read_again(
 
 def _before_delete(caller: Caller, session: Session, dataset: Dataset) -> None:
     uploads.require_unused(session, Job.dataset_id == dataset.id)
-
-    def discard_if_last() -> None:
-        with caller.backend.database.reading() as later:
-            if not later.scalar(select(Dataset.id).where(Dataset.upload_key == dataset.upload_key).limit(1)):
-                uploads.discard(caller, dataset.upload_key)
-
-    after_commit(session, discard_if_last)
+    after_commit(session, lambda: uploads.discard_unless_named(caller, dataset.upload_key))
 
 
 add_standard_routes(router, Dataset, DatasetView, _before_delete)

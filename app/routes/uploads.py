@@ -2,16 +2,19 @@
 
 import hashlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from fastapi import UploadFile
 from sqlalchemy import ColumnElement, select
+from sqlalchemy.exc import SQLAlchemyError
 from sqlalchemy.orm import Session
 
+from app import orphans
 from app.routes.common import Caller
 from app.tables import UNSETTLED, Job, new_id
 from fde.errors import FdeError
+from fde.limits import require_within
 
 CHUNK_BYTES = 2**20
 MOST_SPEC_BYTES = 64 * 2**20
@@ -27,7 +30,7 @@ class Upload:
 
 @contextmanager
 def stored(caller: Caller, file: UploadFile) -> Iterator[Upload]:
-    """Stores the file before any row names it, and removes it again unless `is_kept` was set."""
+    """Stores the file before any row names it, and removes it again unless one comes to."""
     storage, digest = caller.backend.storage, hashlib.sha256()
     key = f"uploads/{new_id()}/file"
     with storage.writing(key) as path, path.open("wb") as copy:
@@ -39,8 +42,19 @@ def stored(caller: Caller, file: UploadFile) -> Iterator[Upload]:
     try:
         yield upload
     finally:
-        if not upload.is_kept:
+        if upload.is_kept:
+            # Its row's commit may still have failed. While that cannot be known, the file stays.
+            with suppress(SQLAlchemyError):
+                discard_unless_named(caller, key)
+        else:
             discard(caller, key)
+
+
+def discard_unless_named(caller: Caller, key: str) -> None:
+    with caller.backend.database.reading() as session:
+        is_named = orphans.is_named(session, key)
+    if not is_named:
+        discard(caller, key)
 
 
 def discard(caller: Caller, key: str) -> None:
@@ -51,7 +65,8 @@ def spec_text(spec: str | UploadFile | None) -> str | bytes:
     """A spec may come as text or, as curl -F spec=@spec.json sends it, as a file."""
     if spec is None or isinstance(spec, str):
         return spec or "{}"
-    return spec.file.read(MOST_SPEC_BYTES)
+    require_within(spec.size or 0, MOST_SPEC_BYTES, "bytes in a spec")
+    return spec.file.read()
 
 
 def require_unused(session: Session, uses_it: ColumnElement[bool]) -> None:
