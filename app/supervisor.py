@@ -22,7 +22,8 @@ def _start(settings: Settings, queue: str) -> subprocess.Popen[bytes]:
     environment["PYTHONWARNINGS"] = "ignore:You're running the worker with superuser"
     # -P keeps a worker.py in the working folder from being taken for the package.
     command = [sys.executable, "-P", "-m", "worker", queue]
-    return subprocess.Popen(command, stdin=subprocess.PIPE, env=environment)
+    # Celery prints plain text there as it stops, amid logs that are JSON.
+    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, env=environment)
 
 
 def _require_cuda() -> None:

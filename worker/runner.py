@@ -102,12 +102,13 @@ class Runner:
         if lease.attempt > MOST_ATTEMPTS:
             raise FdeError("crashed", f"The work lost its worker {MOST_ATTEMPTS} times.", 500)
         settings = self.backend.settings
+        is_check = lease.kind in (Policy.noun, Encoder.noun)
         child = Child(self.backend)
         try:
             outcome: Outcome = child.call(
                 KINDS[lease.kind].function,
                 lease,
-                seconds=settings.check_seconds if lease.kind == Policy.noun else settings.task_seconds,
+                seconds=settings.check_seconds if is_check else settings.task_seconds,
                 tick=lambda progress: self._renew(lease, progress),
             )
             return outcome

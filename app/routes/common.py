@@ -10,7 +10,7 @@ import anyio
 from anyio import to_thread
 from fastapi import APIRouter, Depends, Header, Path, Query, Request
 from fastapi.security import HTTPBearer
-from pydantic_core import to_json
+from pydantic_core import PydanticSerializationError, to_json
 from sqlalchemy import select
 from sqlalchemy.exc import IntegrityError
 from sqlalchemy.orm import Session
@@ -102,7 +102,12 @@ class Caller:
         self, table: type[R], key: str | None, request: Any, build: Callable[[Session, R], None]
     ) -> str:
         """`build` fills in a new row. With a key that was used before, the earlier row's id comes back."""
-        digest = hashlib.sha256(to_json(request)).hexdigest()
+        try:
+            digest = hashlib.sha256(to_json(request)).hexdigest()
+        except PydanticSerializationError:
+            raise FdeError(
+                "invalid_request", r"Some text holds half of a surrogate pair, such as \ud800. Remove it."
+            ) from None
         same_key = select(table).where(table.project_id == self.project, table.idempotency_key == key)
         try:
             with self.backend.database.writing() as session:

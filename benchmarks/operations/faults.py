@@ -160,6 +160,7 @@ def submit_amid_faults(stack, bodies, faults, rng):
 def outcome(api, job):
     if api.job(job, wait=120)["status"] == "succeeded":
         stored = [api.json("GET", f"/v1/jobs/{job}/{part}") for part in ("result", "distributions")]
+        del stored[0]["diagnostics"]["seconds"]
         return stored, api.query(job, states=[0], parameters=True)
 
 

@@ -1,4 +1,4 @@
-"""One resource of each kind, and a valid body for each route that takes JSON."""
+"""One resource of each kind, and valid bodies for the routes that take JSON."""
 
 import onnx.parser
 
@@ -11,36 +11,39 @@ def onnx_file(body):
 
 
 def bodies(ids):
-    """By the name of the body's schema."""
+    """By the name of their schema. Between them they use every field that takes an id."""
     inputs = {"dataset_id": ids["datasets"], "policy_id": ids["policies"]}
+    encoded = {"encoder_id": ids["encoders"], "gamma": 0.5, "model": {"kind": "neural", "steps": 1}}
+    policies = {"dataset_id": ids["datasets"], "policies": [ids["policies"], logs.UNIFORM], "replicates": 0}
     return {
-        "DatasetSpec": {},
-        "Query": {},
-        "PreviewRequest": inputs,
-        "JobRequest": inputs | {"gamma": 0.5},
-        "ReportSpec": {"job_id": ids.get("jobs")},
-        "ComparisonRequest": {
-            "dataset_id": ids["datasets"],
-            "policies": [ids["policies"], logs.UNIFORM],
-            "gamma": 0.5,
-            "replicates": 0,
-        },
+        None: [None],
+        "DatasetSpec": [{}],
+        "Query": [{}],
+        "PreviewRequest": [inputs],
+        "JobRequest": [inputs | encoded],
+        "ReportSpec": [{"job_id": ids["other jobs"]}, {"dataset_id": ids["datasets"]}],
+        "ComparisonRequest": [policies | encoded],
     }
 
 
 def one_of_each(api):
     """Ids, by the name of their collection."""
-    paths = api.json("GET", "/openapi.json")["paths"]
+
+    def made(path, **request):
+        return api.json("POST", path, params={"wait": 120}, **request)["id"]
+
     ids = {
         "datasets": api.dataset(logs.geometric_chain()),
         "policies": api.ready("policies", {"kind": "tabular"}, b"state,action\n0,0\n"),
+        "encoders": made("/v1/encoders", files={"file": onnx_file("y = Identity(x)")}),
     }
-    ids["jobs"] = api.evaluate(ids["datasets"], ids["policies"], gamma=0.5)
-    for collection, path, request in [
-        ("encoders", "/v1/encoders", {"files": {"file": onnx_file("y = Identity(x)")}}),
-        ("w1-reports", "/v1/jobs/{id}/w1-reports", {"json": bodies(ids)["ReportSpec"]}),
-        ("comparisons", "/v1/comparisons", {"json": bodies(ids)["ComparisonRequest"]}),
-    ]:
-        if path in paths:
-            ids[collection] = api.json("POST", path.format(id=ids["jobs"]) + "?wait=120", **request)["id"]
-    return ids
+    for name in ("jobs", "other jobs"):
+        ids[name] = api.evaluate(ids["datasets"], ids["policies"], gamma=0.5)
+    ids["w1-reports"] = made(f"/v1/jobs/{ids['jobs']}/w1-reports", json={"job_id": ids["other jobs"]})
+    comparison = {
+        "dataset_id": ids["datasets"],
+        "policies": [logs.UNIFORM] * 2,
+        "gamma": 0.5,
+        "replicates": 0,
+    }
+    return ids | {"comparisons": made("/v1/comparisons", json=comparison)}

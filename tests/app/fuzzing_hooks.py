@@ -6,7 +6,7 @@ import os
 import schemathesis
 
 IDS = json.loads(os.environ["EXAMPLE_IDS"])
-FIELDS = {"dataset_id": "datasets", "policy_id": "policies", "job_id": "jobs"}
+FIELDS = {"dataset_id": "datasets", "policy_id": "policies", "job_id": "other jobs", "encoder_id": "encoders"}
 
 
 @schemathesis.hook

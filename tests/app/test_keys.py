@@ -63,29 +63,32 @@ def test_another_projects_key_gets_nothing_from_any_route(guarded):
     own = one_of_each(other)
 
     def snapshot():
-        return [owner.json("GET", f"/v1/{collection}") for collection in owned]
+        return [owner.json("GET", f"/v1/{name}") for name in owned if name != "other jobs"]
 
-    before, refused = snapshot(), []
-    for method, path, schema in operations(owner):
-        path = path.replace("{id}", own[path.split("/")[2]]) if "{" in path else path
-        request = json.dumps([path, schema and bodies(own)[schema]])
-        # One id at a time, so that no check can hide behind another.
-        for collection in (name for name in own if own[name] in request):
-            url, body = json.loads(request.replace(own[collection], owned[collection]))
+    def requests(ids):
+        for method, path, schema in operations(owner):
+            url = path.format(id=ids[path.split("/")[2]]) if "{" in path else path
+            yield from ((method, url, body) for body in bodies(ids)[schema])
+
+    before = snapshot()
+    # One foreign id at a time, so that no check can hide behind another.
+    for name, foreign in owned.items():
+        attempts = [request for request in requests(own | {name: foreign}) if foreign in json.dumps(request)]
+        assert attempts
+        for method, url, body in attempts:
             assert other.request(method, url, json=body).status_code == 404, (method, url, body)
-            for name in own:
-                request_of_owner = json.dumps([url, body]).replace(own[name], owned[name])
-                url, body = json.loads(request_of_owner)
-            refused.append((method, url, body))
-        if method == "get":
-            reply = other.get(path)
-            assert reply.is_success, path
-            assert not [name for name in owned if owned[name] in reply.text], path
+    for url in (url for method, url, _ in requests(own) if method == "get"):
+        reply = other.get(url).raise_for_status()
+        assert not [name for name in owned if owned[name] in reply.text], url
     assert snapshot() == before
 
     # The refusals were for the key alone: the owner's same requests work.
-    assert len(refused) > 15
-    for method, url, body in sorted(refused, key=lambda request: request[0] == "delete"):
+    with_ids = [
+        request for request in requests(owned) if any(i in json.dumps(request) for i in owned.values())
+    ]
+    # Deletions go last, and a report's before its job's.
+    with_ids.reverse()
+    for method, url, body in sorted(with_ids, key=lambda request: request[0] == "delete"):
         reply = owner.request(method, url, json=body, params={"wait": 120})
         assert reply.is_success, (method, url, reply.text)
 

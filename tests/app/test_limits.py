@@ -80,6 +80,13 @@ def zip_that_declares_too_much():
     return file.getvalue()
 
 
+def too_many_files():
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
+        archive.writestr("log.csv", "0")
+        archive.filelist *= limits.ARCHIVE_MEMBERS + 1
+    return gzip.compress(file.getvalue())
+
+
 def too_many_rows():
     rows = pl.LazyFrame().select(state=pl.repeat(False, limits.ROWS + 1))
     rows.sink_parquet(file := io.BytesIO())
@@ -108,6 +115,7 @@ def too_many_actions():
         (too_many_columns, limits.STATE_COLUMNS),
         (too_many_actions, limits.DISCRETE_ACTIONS),
         pytest.param(too_many_labels, limits.LABELS_PER_COLUMN, marks=slow),
+        pytest.param(too_many_files, limits.ARCHIVE_MEMBERS, marks=slow),
         pytest.param(too_many_rows, limits.ROWS, marks=slow),
     ],
 )
@@ -122,6 +130,27 @@ def test_a_table_with_too_many_cells_is_refused(capped):
     dataset = capped.api.dataset(table(rows, rows % limits.DISCRETE_ACTIONS), action_type="discrete")
     job = capped.api.submit(dataset, UNIFORM, wait=120, gamma=0.5, model={"kind": "tabular"})
     assert f"{limits.TABLE_CELLS:,}" in job["error"]["detail"]
+
+
+@pytest.mark.parametrize(
+    ("rows", "columns", "limit"), [(100, 50, limits.LINEAR_FEATURES), (120_000, 40, limits.LINEAR_CELLS)]
+)
+def test_a_linear_model_that_is_too_large_is_refused(capped, rows, columns, limit):
+    states, zeros = (
+        np.random.default_rng(0).integers(2, size=(rows, columns), dtype=np.uint8),
+        np.zeros(rows, int),
+    )
+    dataset = capped.api.dataset(npz(observations=states, actions=zeros, rewards=zeros, terminals=zeros == 0))
+    model = {"kind": "linear", "features": "polynomial", "degree": 2}
+    job = capped.api.submit(dataset, UNIFORM, wait=120, gamma=0.5, model=model)
+    assert job["error"]["detail"].endswith(f"limit of {limit:,}.")
+
+
+@slow
+def test_a_models_file_past_its_size_is_refused(api, tmp_path):
+    with (tmp_path / "model").open("wb+") as file:
+        file.truncate(limits.POLICY_BYTES + 1)
+        assert f"{limits.POLICY_BYTES:,}" in api.upload("policies", {"kind": "onnx"}, file).json()["detail"]
 
 
 @pytest.mark.parametrize("is_chunked", [False, True])
@@ -147,6 +176,12 @@ def test_a_spec_may_be_as_large_in_a_form_as_in_json(capped):
     spec = {"kind": "tabular", "rows": [{"state": state, "action": 0} for state in range(40_000)]}
     assert len(json.dumps(spec)) > 2**20
     assert capped.api.upload("policies", spec).json()["status"] == "ready"
+
+
+def test_text_that_is_not_unicode_is_refused(capped):
+    body = json.dumps({"dataset_id": capped.chain, "policy": UNIFORM, "gamma": 0.5, "resample_by": "\ud800"})
+    reply = capped.api.post("/v1/jobs", content=body, headers={"Content-Type": "application/json"})
+    assert (reply.status_code, reply.json()["code"]) == (422, "invalid_request")
 
 
 def test_a_form_with_a_wrong_field_or_shape_is_refused(capped):
@@ -203,7 +238,12 @@ def test_a_model_that_hoards_memory_is_stopped(capped):
 @slow
 def test_an_endless_model_and_an_endless_archive_are_stopped_and_leave_nothing(tmp_path):
     (temporary := tmp_path / "tmp").mkdir()
-    settings = CAPS | {"FDE_TASK_SECONDS": 3, "FDE_QUERY_SECONDS": 2, "TMPDIR": temporary}
+    settings = CAPS | {
+        "FDE_TASK_SECONDS": 3,
+        "FDE_QUERY_SECONDS": 2,
+        "FDE_CHECK_SECONDS": 1.5,
+        "TMPDIR": temporary,
+    }
     with Server(tmp_path, environment=settings) as server:
         api = server.api
         walk = api.dataset(logs.gaussian_walk(200))
@@ -218,5 +258,8 @@ def test_an_endless_model_and_an_endless_archive_are_stopped_and_leave_nothing(t
         dataset = api.upload("datasets", {}, bomb).json()
         assert dataset["error"]["code"] in ("time_limit", "limit_exceeded")
         api.delete(f"/v1/datasets/{dataset['id']}")
+        policy = api.upload("policies", {"kind": "tabular"}, bomb).json()
+        assert "limit of 1.5 seconds" in policy["error"]["detail"]
+        api.delete(f"/v1/policies/{policy['id']}")
         assert stored_files(tmp_path) == before
         assert not list(temporary.rglob("log"))
