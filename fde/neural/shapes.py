@@ -19,6 +19,7 @@ from fde.neural.training import Lesson, Prior, Schedule
 INPUT_PRECISION, HIDDEN_PRECISION = 0.03, 1.0
 MOST_STEPS_PER_ITERATION, HORIZONS = 16, 4
 VARIANCE_WEIGHT, VARIANCE_FLOOR = 0.1, 0.1
+OVERFLOW = 1.5
 SPREAD_ROWS = 16_384
 # One far-out row must not swamp the optimiser's memory of ordinary gradients.
 STEEPEST_SLOPE = 30
@@ -64,6 +65,21 @@ class ShapeFit:
         self.memory = 1 / max(1 - paths.discount.square().mean().item(), 1e-6)
         """How many backups a spread takes to fade."""
         self.spread = (paths.total.square().mean(0) * self.memory).sqrt().clamp(min=1e-7)
+        self.widest = max(1, (paths.total / self.spread).norm(dim=1).max().item() * math.sqrt(self.memory))
+        """No return can spread further than if every step were as surprising as the most surprising one."""
+
+    def overflow(self) -> float:
+        """The share of the policy's next pairs whose spread is wider than the log allows."""
+        rows, rng = self.rows, self.rows.trainer.rng("overflow")
+        paths = self.paths(rows.runs("spread", 0, SPREAD_ROWS // 4), rng)
+        outputs = self._at_ends(paths)
+        law = self.head(outputs, torch.ones_like(self.spread) / len(self.spread) ** 0.5)
+        return 1 - (law.variance() <= (OVERFLOW * self.widest) ** 2).float().mean().item()
+
+    def _at_ends(self, paths: Paths) -> Tensor:
+        return self.rows.actions.at(
+            lambda x: self.network(lifted(self._trunk, x)), paths.end_states, paths.end_actions
+        )
 
     def copy(self, name: str) -> Self:
         """To be trained further, with its mean, but on the features that it already has."""
@@ -136,16 +152,15 @@ class ShapeFit:
         def lesson(iteration: int) -> Lesson:
             rng, runs = rows.trainer.rng(self._stage, iteration), rows.runs(self._stage, iteration, size)
             paths, order = self.paths(runs, rng), rows.tensor(rng.permutation(len(runs.rows)))
-            at_ends = actions.at(
-                lambda x: self.network(lifted(self._trunk, x)), paths.end_states, paths.end_actions
-            )
             # A vector return is fitted through its projections, which determine it (Cramér and Wold).
             direction = torch.ones_like(paths.total)
             if direction.shape[1] > 1:
                 direction = torch.nn.functional.normalize(rows.tensor(rng.standard_normal(direction.shape)))
             shift = (paths.total[order] / self.spread * direction).sum(1, keepdim=True)
-            later = head(at_ends[paths.end[order]], direction, rng)
-            backups = later.push_forward(shift, paths.discount[order, None])
+            later = head(self._at_ends(paths)[paths.end[order]], direction, rng)
+            # Where the log is thin, a spread that is merely extrapolated would grow with every backup.
+            shrink = (self.widest / later.variance().sqrt()).clamp(max=1)
+            backups = later.push_forward(shift, (paths.discount[order] * shrink)[:, None])
             squares = backups.variance() + backups.mean().square()
             taken, weights = runs.taken[order], rows.weight[runs.rows[order]]
 

@@ -24,7 +24,7 @@ ROWS_PER_STEP, FEWEST_STEPS, MOST_STEPS = 20, 600, 12_000
 SHAPE_STEPS_SHARE = 0.4
 # A replicate starts from the fit, and so needs fewer and smaller steps.
 REPLICATE_STEPS, REPLICATE_RATE = 0.25, 0.5
-MOST_ROUNDS = 3
+MOST_ROUNDS, MOST_OVERFLOW = 3, 0.01
 # What may still change, as a share of the return's spread, when the mean counts as settled or as usable.
 SETTLED, USABLE = 0.25, 1.0
 
@@ -79,6 +79,8 @@ class Stages:
             self._expect(self.shaping.steps)
             shape, diagnostics = ShapeFit(mean, head, hidden), {}
         shape.train(self.divergence, self.shaping)
+        if shape.overflow() > MOST_OVERFLOW:
+            raise diverged("its spread grew past what the log's rewards can add up to")
         if self.model.steps:
             diagnostics["training_share"] = self.model.steps * self.placing.batch / (steps * BATCH)
         return shape, diagnostics | {"steps": self.rows.trainer.steps_taken}

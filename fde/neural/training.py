@@ -65,8 +65,8 @@ class Prior:
 def diverged(what: str) -> FdeError:
     return FdeError(
         "diverged",
-        f"The fit diverged: {what}. This happens when the policy strays far from the log, or the "
-        "learning rate is too high. Try a policy nearer the logged one, a lower gamma, or the default model.",
+        f"The fit diverged: {what}. This happens when the policy strays far from a small log, or the "
+        "learning rate is too high. Try more data, a policy nearer the logged one, or a lower gamma.",
     )
 
 

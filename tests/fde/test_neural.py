@@ -1,8 +1,13 @@
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 import pytest
 import torch
 
+from benchmarks.accuracy import ours
+from benchmarks.accuracy.simulation import collect_log
+from benchmarks.accuracy.tuning_problems import warehouse
 from fde.errors import FdeError
 from fde.evaluation import Evaluation, evaluate
 from fde.neural.network import Network
@@ -157,3 +162,11 @@ def test_images_go_through_a_frozen_encoder():
     evaluation = Evaluation.from_bytes(evaluate(log, UNIFORM, gamma=1, encoder=encoder).to_bytes())
     (item,) = ask(evaluation, states=[[[160] * 4] * 4])
     assert (item.mean, item.std) == pytest.approx((1.5, 0.2), abs=0.04)
+
+
+def test_a_thin_log_does_not_blow_up_the_spread_and_is_doubted():
+    problem = replace(warehouse(), rows=1_000)
+    result = ours.fit(problem, collect_log(problem, 1)).result
+    # The true standard deviation is about 100.
+    assert result.initial.std < 500
+    assert result.verdict.level == "doubtful"
