@@ -25,8 +25,8 @@ def read_dataset(backend: Backend, lease: Lease) -> Outcome:
 
 def check_policy(backend: Backend, lease: Lease) -> Outcome:
     with backend.database.reading() as session:
-        policy = session.get_one(Policy, lease.id)
-    check_file(POLICY_SPEC.validate_python(policy.spec), backend.storage.read_bytes(policy.upload_key or ""))
+        spec = session.get_one(Policy, lease.id).spec
+    check_file(POLICY_SPEC.validate_python(spec), model_file(backend, Policy, lease.id))
     return Outcome({})
 
 

@@ -20,6 +20,8 @@ from fde.specs.dataset import Column
 
 SAMPLE_CELLS = 2**21
 HABIT_HIDDEN = 32, 32
+# A model that memorised the logged actions would find gaps everywhere.
+HABIT_PRIOR = 1, 10
 HABIT_SCHEDULE = Schedule(steps=300, batch=512, rate=0.02)
 
 
@@ -67,7 +69,7 @@ class Coverage:
             )
 
         habits = trainer.network("habits", [states.shape[1], *HABIT_HIDDEN, actions.habit_width])
-        trainer.train("habits", habits, lesson, HABIT_SCHEDULE, Prior.around(habits, 0.1, 1))
+        trainer.train("habits", habits, lesson, HABIT_SCHEDULE, Prior.around(habits, *HABIT_PRIOR))
         acted_in = states[: len(log)]
         territory = Territory.around(acted_in, acted_in[as_tensor(sample, device)])
         coverage = cls(

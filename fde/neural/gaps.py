@@ -41,8 +41,7 @@ def describe_gaps(rows: Rows) -> str:
         )
     kept = rows.choices(rows.tensor(gaps), rows.trainer.rng("gaps"), False).probabilities.cpu().numpy()
     action = int((rows.wanted[gaps] - np.pad(kept, ((0, 0), (0, 1)))).sum(0).argmax())
-    others = listing(rows.task.policy.binding.unlogged) or "an action outside the log's"
-    label = [*map(repr, log.summary.action_space.labels), others][action]
+    label = rows.task.policy.binding.name_of(action)
     return f"It takes {label}, which the log takes seldom or never{where}."
 
 

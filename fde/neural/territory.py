@@ -6,8 +6,10 @@ from typing import Self
 import torch
 from torch import Tensor
 
-LANDMARKS = 256
-BOX_MARGIN, DISTANCE_MARGIN = 0.25, 1.5
+LANDMARKS, ROWS_PER_LANDMARK = 256, 32
+BOX_MARGIN, DISTANCE_MARGIN = 0.25, 2
+# In standard deviations. With few columns, landmarks lie so close that any new tail state would be far.
+LEAST_REACH = 2
 BLOCK_ROWS = 1_024
 
 
@@ -34,13 +36,13 @@ class Territory:
         # Each landmark is the state furthest from those before it, so that thin fringes get some.
         distances, chosen = torch.full_like(sample[:, 0], torch.inf), [0]
         lengths = sample.square().sum(1)
-        for _ in range(min(LANDMARKS, len(sample)) - 1):
+        for _ in range(min(LANDMARKS, len(sample) // ROWS_PER_LANDMARK) - 1):
             squared = torch.addmv(lengths, sample, sample[chosen[-1]], alpha=-2) + lengths[chosen[-1]]
             distances = torch.minimum(distances, squared)
             chosen.append(int(distances.argmax()))
         box, landmarks = torch.stack(states.aminmax(dim=0)), sample[chosen]
         margin = BOX_MARGIN * (box[1] - box[0]) + 1e-5
-        reach = (DISTANCE_MARGIN * nearest(states, landmarks).max()).clamp(min=1)
+        reach = (DISTANCE_MARGIN * nearest(states, landmarks).max()).clamp(min=LEAST_REACH)
         return cls(torch.stack([box[0] - margin, box[1] + margin]), landmarks, reach)
 
     def holds(self, states: Tensor) -> Tensor:

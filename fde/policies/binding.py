@@ -90,6 +90,11 @@ class Binding:
                 self.unlogged.append(labels[place])
         return np.where(codes == UNKNOWN_LABEL, len(self.actions.labels), codes)
 
+    def name_of(self, code: int) -> str:
+        """A column of discrete choices, as a message shows it."""
+        others = listing(self.unlogged) or "an action outside the log's"
+        return [*map(repr, self.actions.labels), others][code]
+
     def certain(self, codes: Array) -> Array:
         return np.eye(len(self.actions.labels) + 1)[codes]
 

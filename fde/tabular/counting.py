@@ -1,12 +1,11 @@
 """Counts a log into the process that the policy would follow in the log's own MDP."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 from scipy import sparse
-from scipy.sparse.csgraph import dijkstra
 
 from fde import limits
 from fde.arrays import Array, group_rows
@@ -14,6 +13,7 @@ from fde.backup import Backups, worst_step
 from fde.errors import FdeError, listing
 from fde.fitting import SHARE_LIMIT, Task
 from fde.logs.labels import decode_rows
+from fde.tabular.gaps import describe_gaps, reached, with_fallback, without_endless_loops
 from fde.tabular.process import ENDED, Process, solve
 
 
@@ -70,7 +70,7 @@ def count(task: Task) -> Counts:
     process = _process(following, edges, worst, task)
     moves = process.moves
     has_rows = np.bincount(pair_state, minlength=states) > 0
-    if len(silent := np.flatnonzero(is_silent & has_rows & _reached(process.steps, start > 0)[:states])):
+    if len(silent := np.flatnonzero(is_silent & has_rows & reached(process.steps, start > 0)[:states])):
         named = listing(decode_rows(log.summary.state_space.columns, log.observations[examples[silent[:13]]]))
         raise FdeError("invalid_policy", f"The policy reaches states that it has no row for: {named}.")
 
@@ -79,12 +79,12 @@ def count(task: Task) -> Counts:
     leak[:states] = wanted.sum(1)
     unknown = following.sum(1) == 0
     behavior = sparse.csr_array((visits[logged], layout[0]), layout[1])
-    process = _with_fallback(process, leak, behavior, settings.on_unsupported == "worst_case")
-    process, endless = _without_endless_loops(process)
+    process = with_fallback(process, leak, behavior, settings.on_unsupported == "worst_case")
+    process, endless = without_endless_loops(process)
     leak[endless], unknown[endless] = 1, True
     steps = settings.gamma * following @ moves
     # States that cannot reach a gap have no share, and leaving them out makes γ = 1 solvable.
-    steps = sparse.diags_array(1.0 * (_reached(steps.T.tocsr(), leak > 0) & ~endless)) @ steps
+    steps = sparse.diags_array(1.0 * (reached(steps.T.tocsr(), leak > 0) & ~endless)) @ steps
     state_share = solve(steps, leak, settings.horizon).clip(0, 1)
     later_share = solve(steps, leak, settings.horizon - 1) if settings.horizon else state_share
     if start @ solve(steps, 1.0 * endless) > SHARE_LIMIT:
@@ -96,7 +96,7 @@ def count(task: Task) -> Counts:
 
     def where() -> str:
         reach = solve(steps.T.tocsr(), start, settings.horizon)
-        return _describe_gaps(task, log.observations[examples], reach[:states, None] * wanted, has_rows)
+        return describe_gaps(task, log.observations[examples], reach[:states, None] * wanted, has_rows)
 
     task.require_coverage(start @ state_share, where)
     rows = np.bincount(keys, backups.weight > 0)[logged].astype(np.int64)
@@ -158,61 +158,3 @@ def _process(
         task.settings.gamma,
         task.settings.horizon,
     )
-
-
-def _with_fallback(process: Process, leak: Array, behavior: sparse.csr_array, assume_worst: bool) -> Process:
-    """Gives the unsupported choices to the logged policy, or to the worst case."""
-    states, pairs = process.choice.shape
-    to_worst = leak * (assume_worst | (np.arange(states) == states - 1))
-    worst = sparse.csr_array((to_worst, (np.arange(states), np.full(states, pairs - 1))), (states, pairs))
-    # From a state that was never acted in, the process goes on as from any row of the log.
-    visits = behavior.sum(1)
-    behavior = sparse.vstack([behavior[:-2], sparse.csr_array(behavior.sum(0)[None]), behavior[-1:]], "csr")
-    share = (leak - to_worst) / behavior.sum(1).clip(1e-300)
-    choice = (process.choice + worst + sparse.diags_array(share * (behavior.sum(1) > 0)) @ behavior).tocsr()
-    choice.eliminate_zeros()
-    is_dead_end = np.append(visits[:-2] == 0, [False, False, False])
-    next_state = np.where(is_dead_end[process.next_state], states - 2, process.next_state)
-    return replace(process, choice=choice, next_state=next_state)
-
-
-def _reached(steps: sparse.csr_array, sources: Array) -> Array:
-    if not sources.any():
-        return sources
-    return np.isfinite(dijkstra(steps, indices=np.flatnonzero(sources), unweighted=True, min_only=True))
-
-
-def _without_endless_loops(process: Process) -> tuple[Process, Array]:
-    """Ends episodes where no reward can follow. Returns the states whose return has no limit."""
-
-    def can_reach(current: Process, edges: Array) -> Array:
-        return _reached(current.steps.T.tocsr(), current.choice @ current.average(edges) > 0)
-
-    def ended_at(current: Process, states: Array) -> Process:
-        is_ending = np.append(states, True)[current.next_state]
-        return replace(current, next_state=np.where(is_ending, ENDED, current.next_state))
-
-    process = ended_at(process, ~can_reach(process, (process.reward != 0).sum(1)))
-    if process.gamma < 1 or process.horizon:
-        return process, np.zeros(process.states, bool)
-    endless = ~can_reach(process, ~process.goes_on) & (process.choice.sum(1) > 0)
-    unknown = process.states - 2
-    # A rare state that happened to lead only to itself is a gap in the log, like any other.
-    if endless[unknown]:
-        return ended_at(process, endless), np.ones(process.states, bool)
-    next_state = np.where(np.append(endless, False)[process.next_state], unknown, process.next_state)
-    return replace(process, next_state=next_state), endless
-
-
-def _describe_gaps(task: Task, states: Array, met: Array, has_rows: Array) -> str:
-    summary, gaps = task.log.summary, []
-    others = listing(task.policy.binding.unlogged) or "an action outside the log's"
-    for place in np.argsort(-met, axis=None)[:3]:
-        state, action = np.unravel_index(place, met.shape)
-        if met[state, action] > 0:
-            name = decode_rows(summary.state_space.columns, states[[state]])[0]
-            label = [*map(repr, summary.action_space.labels), others][action]
-            gaps.append(f"{label if has_rows[state] else 'any action'} in state {name!r}")
-    if not gaps:
-        return "It takes actions whose next state the log never shows."
-    return f"The log never shows {', nor '.join(dict.fromkeys(gaps))}."

@@ -138,6 +138,18 @@ def test_a_hybrid_and_its_share(on_unsupported, mean):
     assert evaluation.result.verdict.reasons[0].check == "coverage"
 
 
+@pytest.mark.parametrize(("rows", "columns"), [(300, 3), (500, 10)])
+@pytest.mark.parametrize("is_continuous", [False, True])
+def test_a_small_log_of_random_actions_has_no_gaps(rows, columns, is_continuous):
+    rng = np.random.default_rng(0)
+    state, following = rng.normal(size=(2, rows, columns))
+    action = rng.uniform(-1, 1.1, rows) if is_continuous else rng.integers(3, size=rows)
+    table = {"state": state, "action": action, "reward": state[:, 0], "next_state": following}
+    assert fit(
+        table, {"kind": "constant", "action": 1}, gamma=0.5, model=BRIEF
+    ).result.initial.support.supported
+
+
 def test_rare_exploration_is_not_taken_for_a_gap():
     state = RNG.normal(size=(20_000, 3))
     action = np.where(RNG.random(20_000) < 0.06, RNG.integers(3, size=20_000), state.argmax(1))
