@@ -1,0 +1,67 @@
+"""`fde.evaluate`: the client's inputs and answers, without a server."""
+
+import hashlib
+from typing import Any
+
+import polars as pl
+
+from fde import evaluation, inputs
+from fde.logs.assemble import read_log
+from fde.progress import OnProgress, reporting
+from fde.results.estimate import Estimate
+from fde.specs.base import parse
+from fde.specs.job import JOB_SETTINGS
+from fde.specs.query import Item, Query
+from fde.specs.recipe import Recipe, SourceFile
+
+
+class LocalEstimate(Estimate):
+    def __init__(self, fitted: evaluation.Evaluation, recipe: Recipe) -> None:
+        super().__init__(fitted.result, recipe)
+        self.fitted = fitted
+
+    def answer(self, query: Query) -> list[Item]:
+        return self.fitted.answer(query)
+
+    def risk_rows(self) -> pl.DataFrame:
+        return self.fitted.risk_table()
+
+
+def evaluate(
+    log: inputs.LogInput,
+    policy: inputs.PolicyInput,
+    *,
+    gamma: float,
+    spec: inputs.SpecInput = None,
+    progress: bool | OnProgress = True,
+    **settings: Any,
+) -> Estimate:
+    """Estimates the distribution of the policy's return, in this process.
+
+    `spec` says how to read the log, and `settings` are a job's further fields, such as replicates.
+    """
+    loaded, read_as = inputs.load_policy(policy), inputs.dataset_spec(spec)
+    job = parse(JOB_SETTINGS, inputs.plain(settings | {"gamma": gamma}))
+    with reporting(progress) as report, inputs.log_file(log) as path:
+        report("Reading", 0)
+        with path.open("rb") as file:
+            source = SourceFile(name=path.name, sha256=hashlib.file_digest(file, "sha256").hexdigest())
+        fitted = evaluation.evaluate(
+            read_log(path, read_as),
+            loaded.json,
+            policy_file=loaded.file.content if loaded.file else None,
+            progress=lambda share: report("Fitting", share),
+            **job.model_dump(),
+        )
+    recipe = Recipe(
+        label=loaded.label,
+        log=source,
+        dataset_spec=read_as.model_dump(mode="json", exclude_unset=True),
+        policy=loaded.json,
+        policy_file=_source(loaded.file),
+    )
+    return LocalEstimate(fitted, recipe)
+
+
+def _source(file: inputs.NamedBytes | None) -> SourceFile | None:
+    return SourceFile(name=file.name, sha256=hashlib.sha256(file.content).hexdigest()) if file else None

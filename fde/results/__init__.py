@@ -1,0 +1,1 @@
+"""Answers as people read them: frames, plots and reports. Nothing here imports torch."""
