@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from app.cli import service
+from app.cli import evaluating, exits, service, stored
 
 cli = typer.Typer(
     help="Distributional off-policy evaluation.",
@@ -12,6 +12,8 @@ cli = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+cli.add_typer(evaluating.commands)
+cli.add_typer(stored.commands)
 cli.add_typer(service.commands)
 cli.add_typer(service.key_commands, name="keys")
 
@@ -25,4 +27,6 @@ def main() -> None:
         if not isinstance(error, FdeError):
             raise
         print(f"Error ({error.code}): {error.detail}", file=sys.stderr)
-        sys.exit(1)
+        if "--json" in sys.argv:
+            print(error.problem.model_dump_json(indent=2))
+        sys.exit(exits.BY_PROBLEM.get(error.code, exits.REFUSED))
