@@ -9,6 +9,7 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 import fde
+from app import openapi, pages
 from app.backend import Backend
 from app.children import start_fork_server
 from app.gate import Gate, problem_response
@@ -50,6 +51,8 @@ def create_app(backend: Backend) -> FastAPI:
     for module in (datasets, policies, encoders, methods, jobs, distributions, reports, comparisons, health):
         app.include_router(module.router)
     app.include_router(reports.job_router)
+    pages.mount(app)
+    openapi.add_examples(app)
 
     @app.exception_handler(FdeError)
     async def refused(_: Request, error: FdeError) -> Response:
