@@ -33,6 +33,7 @@ def evaluate(
     *,
     gamma: float,
     spec: inputs.SpecInput = None,
+    encoder: inputs.FilePath | None = None,
     progress: bool | OnProgress = True,
     **settings: Any,
 ) -> Estimate:
@@ -41,6 +42,7 @@ def evaluate(
     `spec` says how to read the log, and `settings` are a job's further fields, such as replicates.
     """
     loaded, read_as = inputs.load_policy(policy), inputs.dataset_spec(spec)
+    frozen = None if encoder is None else inputs.NamedBytes.read(encoder)
     job = parse(JOB_SETTINGS, inputs.plain(settings | {"gamma": gamma}))
     with reporting(progress) as report, inputs.log_file(log) as path:
         report("Reading", 0)
@@ -50,6 +52,7 @@ def evaluate(
             read_log(path, read_as),
             loaded.json,
             policy_file=loaded.file.content if loaded.file else None,
+            encoder=frozen.content if frozen else None,
             progress=lambda share: report("Fitting", share),
             **job.model_dump(),
         )
@@ -59,6 +62,7 @@ def evaluate(
         dataset_spec=read_as.model_dump(mode="json", exclude_unset=True),
         policy=loaded.json,
         policy_file=_source(loaded.file),
+        encoder_file=_source(frozen),
     )
     return LocalEstimate(fitted, recipe)
 

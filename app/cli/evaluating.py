@@ -48,7 +48,7 @@ def evaluate(
         printing.estimate(estimate)
     if report:
         estimate.save_report(report)
-    if strict and (estimate.result.hybrid or (estimate.verdict and estimate.verdict.level != "sound")):
+    if strict and (estimate.result.hybrid or estimate.verdict.level != "sound"):
         raise typer.Exit(exits.DOUBTFUL)
 
 

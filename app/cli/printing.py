@@ -59,12 +59,10 @@ def distribution(whole: ReturnDistribution) -> None:
 
 def estimate(found: Estimate) -> None:
     distribution(found.initial)
-    if verdict := found.verdict:
-        line(
-            f"Verdict: {verdict.level}. {verdict.summary}", "green" if verdict.level == "sound" else "yellow"
-        )
-        for reason in verdict.reasons:
-            line(f"- {reason.detail} {reason.advice}")
+    verdict = found.verdict
+    line(f"Verdict: {verdict.level}. {verdict.summary}", "green" if verdict.level == "sound" else "yellow")
+    for reason in verdict.reasons:
+        line(f"- {reason.detail} {reason.advice}")
     if found.job_id:
         line(f"Job: {found.job_id}", "dim")
 

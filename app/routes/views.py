@@ -9,7 +9,7 @@ from fastapi.responses import HTMLResponse
 from sqlalchemy.orm import Session
 
 from app.routes.common import Caller, Calling, PathId, make_router
-from app.tables import Dataset, Job, Policy
+from app.tables import Dataset, Encoder, Job, ModelFile, Policy
 from fde.results import report
 from fde.results.estimate import Estimate
 from fde.results.wording import name_policy
@@ -26,16 +26,21 @@ DRAWING = CapacityLimiter(4)
 router = make_router("/v1", "views")
 
 
+def _source(session: Session, table: type[ModelFile], resource_id: str | None) -> SourceFile | None:
+    stored = session.get(table, resource_id) if resource_id else None
+    return SourceFile(name=stored.filename, sha256=stored.sha256) if stored and stored.sha256 else None
+
+
 def _recipe(session: Session, job: Job) -> Recipe:
     dataset = session.get(Dataset, job.dataset_id)
-    policy = session.get(Policy, job.policy_id) if job.policy_id else None
-    file = SourceFile(name=policy.filename, sha256=policy.sha256) if policy and policy.sha256 else None
+    file = _source(session, Policy, job.policy_id)
     return Recipe(
         label=name_policy(job.policy, file.name if file else None),
         log=SourceFile(name=dataset.filename if dataset else None, sha256=job.dataset_sha256),
         dataset_spec=dataset.spec if dataset else None,
         policy=job.policy,
         policy_file=file,
+        encoder_file=_source(session, Encoder, job.encoder_id),
     )
 
 

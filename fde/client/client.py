@@ -79,7 +79,7 @@ class Client:
         self, log: Log, policy: Policy, *, gamma: float, spec: inputs.SpecInput = None, **settings: Any
     ) -> JobView:
         """Starts a job and does not wait for it."""
-        body, stored = _checked(gamma, settings), self._reference(policy)
+        body, stored = self._job_fields(gamma, settings), self._reference(policy)
         body["policy_id" if isinstance(stored, str) else "policy"] = stored
         body["dataset_id"] = self._dataset_id(log, spec)
         return self._connection.read(JobView, "POST", "/v1/jobs", json=body)
@@ -104,7 +104,7 @@ class Client:
             policy if isinstance(policy, UploadView) else inputs.load_policy(policy) for policy in given
         ]
         labels = list(policies if isinstance(policies, Mapping) else map(_label, loaded))
-        body = _checked(gamma, settings) | {"rank_by": inputs.plain(rank_by)}
+        body = self._job_fields(gamma, settings) | {"rank_by": inputs.plain(rank_by)}
         body |= {"policies": list(map(self._reference, loaded)), "dataset_id": self._dataset_id(log, spec)}
         view = self._connection.read(ComparisonView, "POST", "/v1/comparisons", json=body)
         job_ids = view.job_ids
@@ -142,9 +142,8 @@ class Client:
         loaded = inputs.load_policy(policy)
         return self._upload("policies", loaded.json, loaded.file)
 
-    def upload_encoder(self, path: inputs.FilePath, **spec: Any) -> UploadView:
-        """Pass its id to a job as encoder_id."""
-        return self._upload("encoders", spec, inputs.NamedBytes.read(path))
+    def upload_encoder(self, path: inputs.FilePath) -> UploadView:
+        return self._upload("encoders", {}, inputs.NamedBytes.read(path))
 
     def dataset(self, dataset_id: str) -> DatasetView:
         return self._connection.read(DatasetView, "GET", _path("datasets", dataset_id))
@@ -181,6 +180,16 @@ class Client:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _job_fields(self, gamma: float, settings: dict[str, Any]) -> dict[str, Any]:
+        """Checks the settings here, so that a slip shows before a long upload and not after it."""
+        given = inputs.plain(settings | {"gamma": gamma})
+        encoder = given.pop("encoder", None)
+        fields = parse(JOB_SETTINGS, given).model_dump(mode="json", exclude_unset=True)
+        if encoder is None:
+            return fields
+        stored = encoder if isinstance(encoder, UploadView) else self.upload_encoder(encoder)
+        return fields | {"encoder_id": stored.id}
 
     def _dataset_id(self, log: Log, spec: inputs.SpecInput) -> str:
         if not isinstance(log, DatasetView):
@@ -236,13 +245,6 @@ class Client:
 
 def _path(route: Route, resource_id: str) -> str:
     return f"/v1/{route}/{parse(ID, json.dumps(resource_id))}"
-
-
-def _checked(gamma: float, settings: dict[str, Any]) -> dict[str, Any]:
-    """Finds a slip in the settings before a long upload, not after it."""
-    given = inputs.plain(settings | {"gamma": gamma})
-    encoder_id = given.pop("encoder_id", None)
-    return parse(JOB_SETTINGS, given).model_dump(mode="json", exclude_unset=True) | {"encoder_id": encoder_id}
 
 
 def _label(policy: inputs.LoadedPolicy | UploadView) -> str:

@@ -39,7 +39,7 @@ class Estimate(ABC):
         return wording.labelled(self.label, self.result.hybrid)
 
     @property
-    def verdict(self) -> Verdict | None:
+    def verdict(self) -> Verdict:
         return self.result.verdict
 
     @property

@@ -46,7 +46,7 @@ async function listJobs(place, earlier, query) {
     job.recipe.log.name ?? "deleted",
     String(job.spec.gamma),
     number(job.result?.initial.mean),
-    badge(job.result?.verdict?.level ?? job.status),
+    badge(job.result?.verdict.level ?? job.status),
     new Date(job.created_at).toLocaleString([], { dateStyle: "medium", timeStyle: "short" }),
   ]);
   fill(
