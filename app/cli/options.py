@@ -25,7 +25,9 @@ Horizon = Annotated[int | None, typer.Option(help="Count only this many rewards.
 Replicates = Annotated[int | None, typer.Option(help="Bootstrap refits, for confidence intervals.")]
 OnUnsupported = Annotated[str | None, typer.Option(help="fail, or for a hybrid: behavior or worst_case.")]
 Seed = Annotated[int | None, typer.Option(help="Default: 0")]
-Settings = Annotated[str | None, typer.Option(help="JSON with any other job fields, such as method or encoder.")]
+Settings = Annotated[
+    str | None, typer.Option(help="JSON with any other job fields, such as method or encoder.")
+]
 Report = Annotated[Path | None, typer.Option(dir_okay=False, help="Also write a one-file HTML report.")]
 
 

@@ -69,6 +69,7 @@ def estimate(found: Estimate) -> None:
 
 def ranking(comparison: Comparison) -> None:
     standings = comparison.view.ranking or []
+    interval = "95% confidence"
     is_tied = sum(standing.tied_for_best for standing in standings) > 1
     rows = (
         (
@@ -82,9 +83,7 @@ def ranking(comparison: Comparison) -> None:
         )
         for standing in standings
     )
-    table(
-        ["Rank", "Policy", "Value", "95% interval", "From the best", "95% interval", "Verdict"], rows, [2, 4]
-    )
+    table(["Rank", "Policy", "Value", interval, "From the best", interval, "Verdict"], rows, [2, 4])
     for standing in standings:
         if standing.error:
             line(f"{comparison.labels[standing.policy]}: {standing.error.detail}", "yellow")

@@ -2,11 +2,14 @@
 
 from enum import StrEnum
 from itertools import islice
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from app.cli import options
+
+if TYPE_CHECKING:
+    from fde.client import Client
 
 JobId = Annotated[str, typer.Argument(help="See: fde list")]
 
@@ -30,19 +33,28 @@ def list_resources(
     """List a server's jobs, datasets, policies or comparisons, newest first."""
     from app.cli import printing
 
-    views = list(islice(getattr(options.connect(url), what.value)(), limit))
+    client = options.connect(url)
+    views = list(islice(getattr(client, what.value)(), limit))
     if as_json:
         return printing.as_json(views)
-    rows = ((view.id, view.status, f"{view.created_at.astimezone():%F %R}", _about(view)) for view in views)
+    rows = (
+        (view.id, _status(view), f"{view.created_at.astimezone():%F %R}", _about(client, view))
+        for view in views
+    )
     printing.table(["Id", "Status", "Created", "About"], rows)
 
 
-def _about(view: Any) -> str:
-    if view.error:
-        return view.error.code
+def _status(view: Any) -> str:
     if view.status == "running" and hasattr(view, "progress"):
-        return f"{view.progress:.0%} done"
-    return getattr(view, "filename", None) or view.spec.get("kind") or f"γ = {view.spec.get('gamma')}"
+        return f"running, {view.progress:.0%}"
+    return f"failed: {view.error.code}" if view.error else view.status
+
+
+def _about(client: "Client", view: Any) -> str:
+    if hasattr(view, "filename"):
+        return view.filename or view.spec["kind"]
+    name = f"{len(view.job_ids)} policies" if hasattr(view, "job_ids") else client.recipe(view.id).label
+    return f"{name}; γ = {view.spec['gamma']:g}"
 
 
 @commands.command()

@@ -20,6 +20,7 @@ from fde.results.estimate import Estimate
 from fde.results.wording import name_policy
 from fde.specs.base import Id, parse
 from fde.specs.job import JOB_SETTINGS
+from fde.specs.recipe import Recipe
 from fde.specs.report import Report
 from fde.specs.resources import (
     ComparisonView,
@@ -120,7 +121,7 @@ class Client:
                 estimates[-1].label = labels[standing.policy]
         return Comparison(view, labels, estimates)
 
-    def w1_report(self, job_id: str, **reference: Any) -> Report:
+    def w1_report(self, job_id: str, /, **reference: Any) -> Report:
         """`reference` is a report's spec: states with returns, a dataset_id or a job_id."""
         path, body = f"{_path('jobs', job_id)}/w1-reports", inputs.plain(reference)
         view = self._settled("w1-reports", self._connection.read(ReportView, "POST", path, json=body))
@@ -151,6 +152,9 @@ class Client:
     def job(self, job_id: str) -> JobView:
         return self._connection.read(JobView, "GET", _path("jobs", job_id))
 
+    def recipe(self, job_id: str) -> Recipe:
+        return self._connection.read(Recipe, "GET", f"{_path('jobs', job_id)}/recipe")
+
     def cancel(self, job_id: str) -> JobView:
         return self._connection.read(JobView, "POST", f"{_path('jobs', job_id)}/cancel")
 
@@ -170,7 +174,7 @@ class Client:
         return self._connection.pages(Page[ComparisonView], "/v1/comparisons")
 
     def methods(self) -> list[MethodInfo]:
-        return [MethodInfo(**item) for item in self._connection.send("GET", "/v1/methods").json()["items"]]
+        return self._connection.read(Page[MethodInfo], "GET", "/v1/methods").items
 
     def close(self) -> None:
         self._connection.http.close()

@@ -1,9 +1,9 @@
 """Requests that are safe to send again, and problems as exceptions."""
 
-import time
 import uuid
 from collections.abc import Iterator
 from itertools import count
+from time import sleep
 from typing import Any, TypeVar
 
 import httpx
@@ -60,7 +60,7 @@ class Connection:
                     raise self._refusal(response)
                 if (asked := response.headers.get("retry-after", "")).isdecimal():
                     pause = int(asked)
-            time.sleep(min(pause, LONGEST_PAUSE))
+            sleep(min(pause, LONGEST_PAUSE))
         return response
 
     def _refusal(self, response: httpx.Response) -> FdeError:

@@ -59,7 +59,7 @@ def _band(curve: Curve, colour: str, shape: str) -> list[Json]:
 
 
 def _axis(title: str, **more: Any) -> Json:
-    return AXIS | {"title": {"text": title, "standoff": 10}} | more
+    return AXIS | {"title": {"text": title, "standoff": 10, "font": {"size": 13}}} | more
 
 
 def _layout(kind: Kind, noun: str, is_discrete: bool) -> Json:
@@ -78,7 +78,7 @@ def _layout(kind: Kind, noun: str, is_discrete: bool) -> Json:
         "xaxis": x,
         "yaxis": y,
         "showlegend": True,
-        "legend": {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom"},
+        "legend": {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom", "traceorder": "normal"},
         "hoverlabel": {"namelength": -1},
         "margin": {"l": 48, "r": 12, "t": 36, "b": 44},
         "font": {"family": "system-ui, sans-serif", "size": 13, "color": "#1c2430"},

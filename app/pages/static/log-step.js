@@ -23,8 +23,9 @@ export function logStep(dataset, earlier) {
     earlier.length > 0 && field("Or use an earlier one", known, null, ".double"),
   ), status);
   if (!dataset) return card("1. The log", picker);
-  return card("1. The log", picker, h("h3", {}, dataset.filename),
-    dataset.error ? problem(dataset.error.detail) : reading(dataset.summary), mapping(dataset, open));
+  return card(`1. The log: ${dataset.filename}`,
+    dataset.error ? problem(dataset.error.detail) : reading(dataset.summary), mapping(dataset, open),
+    h("details", {}, h("summary", {}, "Use another log"), picker));
 }
 
 function reading(summary) {
@@ -61,9 +62,8 @@ function mapping(dataset, open) {
     const spec = { ...jsonIn(more), columns, episode_end: ending.value || undefined };
     open(await settled("datasets", await api(`datasets/${dataset.id}/reread`, spec)));
   }
-  const used = Object.keys(PARTS).filter((part) => found[part]).map((part) => part.replace("_", " "));
   return h("details", { open: Boolean(dataset.error) },
-    h("summary", {}, dataset.error ? "Say which column is which" : `Check the mapping (found: ${used.join(", ")})`),
+    h("summary", {}, dataset.error ? "Say which column is which" : "Check which column is which"),
     form(reread,
       h("p.muted.small", {}, "Separate several columns with commas. Columns with conventional names are found without an entry."),
       h("div.fields", {}, inputs.map((input) => field(PARTS[input.name], input)), field("An episode's last row is", ending), field("More of the spec, as JSON", more, null, ".double")),

@@ -4,7 +4,7 @@ import { button, card, field, fill, form, h, jsonIn, numberIn, numberInput, sele
 import { actionControl, loosely } from "./values.js";
 
 const TESTS = [[">=", "is at least"], ["<=", "is at most"], [">", "is above"], ["<", "is below"], ["in", "equals"], ["not_in", "is not"]];
-const PREVIEWED = 8;
+const PREVIEWED = 6;
 
 const EDITORS = {
   "Rules: if this, then that": rulesEditor,
@@ -34,7 +34,8 @@ export function policyStep({ id, summary }) {
   }
   async function showChoices() {
     const { binding, items } = await api("policies/preview", { dataset_id: id, ...(await read()) });
-    const rows = items.slice(0, PREVIEWED).map((item) => [show(item.state).slice(0, 120), show(item.action) || "none that the log holds", show(item.logged_action)]);
+    const distinct = new Map(items.map((item) => [show([item.state, item.logged_action]), item]));
+    const rows = [...distinct.values()].slice(0, PREVIEWED).map((item) => [show(item.state).slice(0, 120), show(item.action) || "none that the log holds", show(item.logged_action)]);
     fill(preview, h("div.actions"), table(["State", "The policy's action", "The logged action"], rows),
       binding.agreement != null && h("p.muted", {}, `It agrees with the log in ${Math.round(100 * binding.agreement)}% of decisions.`));
   }
