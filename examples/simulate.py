@@ -41,12 +41,13 @@ def maintenance(random: np.random.Generator, machines: int = 150, weeks: int = 5
             wear = next_wear
 
 
-def inventory(random: np.random.Generator, shops: int = 40, days: int = 90, shelf: int = 8) -> Rows:
+def inventory(random: np.random.Generator, shops: int = 120, days: int = 90, shelf: int = 8) -> Rows:
     """An order arrives before the day's demand. Deliveries, stock left over and lost sales all cost."""
     for shop in range(shops):
         stock = 4
         for day in range(days):
-            order, demand = int(random.integers(shelf - stock + 1)), int(random.poisson(3))
+            # The staff fill the shelf to a level that varies from day to day.
+            order, demand = max(0, int(random.integers(4, shelf + 1)) - stock), int(random.poisson(3))
             left, lost = max(0, stock + order - demand), max(0, demand - stock - order)
             cost = 4 * (order > 0) + left + 8 * lost
             yield {"shop": shop, "day": day, "stock": stock, "order": order, "cost": cost}

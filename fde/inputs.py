@@ -102,7 +102,12 @@ def _polars(frame: Any) -> pl.DataFrame:
         raise FdeError(
             "invalid_request", f"Give a path, a data frame or a dict, not a {type(frame).__name__}."
         )
-    return pl.DataFrame(frame)
+    try:
+        return pl.DataFrame(frame)
+    except ImportError:
+        # Without pyarrow, Polars cannot take text or nullable columns from pandas.
+        cells = frame.astype(object).where(frame.notna(), None)
+        return pl.DataFrame({str(name): cells[name].tolist() for name in frame.columns}, strict=False)
 
 
 def dataset_spec(spec: SpecInput) -> DatasetSpec:

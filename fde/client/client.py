@@ -63,6 +63,8 @@ class Client:
                 headers={"Authorization": f"Bearer {key.strip()}"} if key else {},
                 timeout=httpx.Timeout(timeout, connect=10),
                 transport=transport,
+                # Loading certificates takes 20 ms, and plain HTTP has no use for them.
+                verify=not url.startswith("http://"),
             )
         except (httpx.InvalidURL, UnicodeEncodeError):
             raise FdeError("invalid_request", "The URL or the API key is malformed.") from None

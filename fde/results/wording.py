@@ -78,7 +78,7 @@ def _outcome(outcome: dict[str, Any]) -> str:
     if chances := outcome.get("probabilities"):
         return " / ".join(f"{percent(chance)} {action}" for action, chance in chances.items())
     if outcome.get("formula") is not None:
-        return ", ".join(map(_formula, as_list(outcome["formula"])))
+        return "action = " + ", ".join(map(_formula, as_list(outcome["formula"])))
     return show(outcome["action"])
 
 

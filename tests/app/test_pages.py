@@ -1,9 +1,9 @@
 import hashlib
-import json
 
 import pytest
 from playwright.sync_api import expect
 
+import fde
 from tests import logs
 from tests.browser import chromium, watched_page
 from tests.logs import UNIFORM
@@ -129,7 +129,7 @@ def test_a_job_is_watched_and_cancelled_and_a_hybrid_is_labelled(page, api):
     expect(legend(page)).to_have_text(["always 0", "always 9 (hybrid)"])
 
 
-def test_the_pages_and_the_command_line_work_with_a_key(browser, tmp_path):
+def test_the_pages_and_the_client_work_with_a_key(browser, tmp_path, monkeypatch):
     key = run_fde("keys", "create", folder=tmp_path).stdout.strip()
     with (
         Server(tmp_path) as guarded,
@@ -141,11 +141,13 @@ def test_the_pages_and_the_command_line_work_with_a_key(browser, tmp_path):
             fill(page, {"API key": given})
             press(page, "Continue")
         press(page, "Run Shop inventory")
-        expect(legend(page)).to_have_text(["5 - stock", "8 - stock"])
+        expect(legend(page)).to_have_text(["action = 5 - stock", "action = 8 - stock"])
         expect(page.locator("#captions")).to_contain_text("Lower is better")
         with page.expect_download() as download:
             press(page, "Download report")
         assert "inventory.csv" in download.value.path().read_text()
 
-        listed = run_fde("list", "--json", "--url", url, folder=tmp_path, environment={"FDE_API_KEY": key})
-        assert len(json.loads(listed.stdout)) == 2
+        with pytest.raises(fde.FdeError, match="valid API key"):
+            fde.Client(url, "wrong").methods()
+        monkeypatch.setenv("FDE_API_KEY", key)
+        assert len(list(fde.Client(url).jobs())) == 2
