@@ -86,7 +86,7 @@ class Estimate(ABC):
 
     def _repr_html_(self) -> str:
         sections = report.sections([self], self.initial.scalars())
-        return sections["verdicts"] + sections["table"]
+        return sections["captions"] + sections["table"] + sections["verdicts"]
 
 
 def _decoded(texts: pl.Series) -> pl.Series:

@@ -71,6 +71,15 @@ def test_a_hybrid_is_labelled_wherever_it_is_shown():
         assert "always 9 (hybrid)" in shown
 
 
+def test_a_report_warns_of_totals_that_do_not_compare(tmp_path):
+    short, long = (fde.evaluate(logs.geometric_chain(), UNIFORM, gamma=gamma) for gamma in (0.5, 0.9))
+    assert "counted 0.5 times as much" in short._repr_html_()
+    short.save_report(tmp_path / "report.html", beside=[long])
+    report = (tmp_path / "report.html").read_text()
+    assert "do not compare" in report
+    assert "uniform policy #2" in report
+
+
 def test_states_that_mix_labels_and_numbers_keep_both():
     log = one_step(site=["a", "b"], level=[1, 2], reward=[1, 2]).drop("state")
     estimate = fde.evaluate(log, UNIFORM, gamma=1, spec={"columns": {"state": ["site", "level"]}})
