@@ -56,7 +56,7 @@ def test_an_onnx_file_is_a_policy(fde, server, tmp_path):
             0,
             "--json",
         ),
-        *("--settings", '{"model": {"kind": "linear"}}', "--on-unsupported", "behavior"),
+        *("--settings", '{"model": {"kind": "linear"}}'),
         *("--url", f"http://127.0.0.1:{server.port}"),
     )
     assert code == 0, err

@@ -2,12 +2,15 @@ import hashlib
 
 import pytest
 from playwright.sync_api import expect
+from sqlalchemy import delete
 
 import fde
+from app import keys
+from app.database import Database
+from app.tables import ApiKey
 from tests import logs
 from tests.browser import chromium, watched_page
 from tests.logs import UNIFORM
-from tests.service import Server, run_fde
 
 MARKUP = "<img src=x onerror=alert(1)>"
 CLOSER = "</script><b>go"
@@ -129,25 +132,32 @@ def test_a_job_is_watched_and_cancelled_and_a_hybrid_is_labelled(page, api):
     expect(legend(page)).to_have_text(["always 0", "always 9 (hybrid)"])
 
 
-def test_the_pages_and_the_client_work_with_a_key(browser, tmp_path, monkeypatch):
-    key = run_fde("keys", "create", folder=tmp_path).stdout.strip()
-    with (
-        Server(tmp_path) as guarded,
-        watched_page(browser, url := f"http://127.0.0.1:{guarded.port}") as page,
-    ):
-        page.goto("/")
-        for given in ("wrong", key):
-            expect(page.get_by_text("did not accept")).to_be_visible(visible=given == key)
-            fill(page, {"API key": given})
-            press(page, "Continue")
-        press(page, "Run Shop inventory")
-        expect(legend(page)).to_have_text(["action = 5 - stock", "action = 8 - stock"])
-        expect(page.locator("#captions")).to_contain_text("Lower is better")
-        with page.expect_download() as download:
-            press(page, "Download report")
-        assert "inventory.csv" in download.value.path().read_text()
+@pytest.fixture
+def key(server):
+    """Guards the shared server for one test, which is far quicker than starting another."""
+    database = Database(f"sqlite:///{server.folder}/fde-data/fde.sqlite")
+    with database.writing() as session:
+        secret = keys.create(session, "pages")
+    yield secret
+    with database.writing() as session:
+        session.execute(delete(ApiKey))
 
-        with pytest.raises(fde.FdeError, match="valid API key"):
-            fde.Client(url, "wrong").methods()
-        monkeypatch.setenv("FDE_API_KEY", key)
-        assert len(list(fde.Client(url).jobs())) == 2
+
+def test_the_pages_and_the_client_work_with_a_key(page, server, key, monkeypatch):
+    page.goto("/")
+    for given in ("wrong", key):
+        expect(page.get_by_text("did not accept")).to_be_visible(visible=given == key)
+        fill(page, {"API key": given})
+        press(page, "Continue")
+    press(page, "Run Shop inventory")
+    expect(legend(page)).to_have_text(["action = 5 - stock", "action = 8 - stock"])
+    expect(page.locator("#captions")).to_contain_text("Lower is better")
+    with page.expect_download() as download:
+        press(page, "Download report")
+    assert "inventory.csv" in download.value.path().read_text()
+
+    url = f"http://127.0.0.1:{server.port}"
+    with pytest.raises(fde.FdeError, match="valid API key"):
+        fde.Client(url, "wrong").methods()
+    monkeypatch.setenv("FDE_API_KEY", key)
+    assert len(list(fde.Client(url).jobs())) == 2
