@@ -164,6 +164,7 @@ PROBLEMS = {
     "422": ("invalid_request", "gamma: Input should be less than or equal to 1"),
     "429": ("too_many_jobs", "1,000 jobs are unfinished, which is the limit. Try again later."),
     "503": ("unavailable", "The database or the file storage does not answer. Try again."),
+    "507": ("storage_full", "The server's disk is full. Free some space, and try again."),
 }
 
 
