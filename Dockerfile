@@ -7,8 +7,9 @@ COPY fde fde
 COPY app app
 COPY worker worker
 COPY migrations migrations
+COPY examples examples
 RUN --mount=type=cache,target=/root/.cache/pip \
-    python -m venv /opt/fde && /opt/fde/bin/pip install --constraint requirements.lock ".[atari]"
+    python -m venv /opt/fde && /opt/fde/bin/pip install --constraint requirements.lock .
 
 FROM python:3.11-slim
 # A new named volume takes its owner from the folder that it covers.

@@ -114,6 +114,8 @@ class Job(Resource):
     policy_id: Mapped[str | None] = mapped_column(index=True)
     policy: Mapped[Json] = mapped_column(deferred=True)
     encoder_id: Mapped[str | None] = mapped_column(index=True)
+    policy_sha256: Mapped[str | None]
+    encoder_sha256: Mapped[str | None]
     comparison_id: Mapped[str | None]
     progress: Mapped[float] = mapped_column(default=0.0)
     started_at: Mapped[datetime | None]

@@ -12,7 +12,7 @@ from app.broker import CPU, GPU, QUICK
 from app.comparisons import job_settled
 from app.routes.common import Caller, Calling, IdempotencyKey, PathId, Wait, add_standard_routes, make_router
 from app.routes.policies import policy_of
-from app.tables import UNSETTLED, Dataset, Encoder, Job, Report, Task
+from app.tables import UNSETTLED, Dataset, Encoder, Job, Policy, Report, Task
 from fde.errors import FdeError
 from fde.planning import plan
 from fde.specs.dataset import DatasetSummary
@@ -39,9 +39,11 @@ def start_job(caller: Caller, session: Session, job: Job, request: JobRequest) -
     dataset = caller.find_ready(session, Dataset, request.dataset_id, lock=True)
     job.policy = policy_of(caller, session, request, lock=True)
     job.spec = request.model_dump(mode="json", include=set(JobSettings.model_fields))
-    job.encoder_id = (
-        request.encoder_id and caller.find_ready(session, Encoder, request.encoder_id, lock=True).id
-    )
+    if request.policy_id:
+        job.policy_sha256 = caller.find(session, Policy, request.policy_id).sha256
+    if request.encoder_id:
+        encoder = caller.find_ready(session, Encoder, request.encoder_id, lock=True)
+        job.encoder_id, job.encoder_sha256 = encoder.id, encoder.sha256
     summary = DatasetSummary.model_validate(dataset.summary)
     planned = plan(JobSettings(**job.spec), summary, job.policy["kind"], has_encoder=bool(job.encoder_id))
     job.status, job.policy_id = "queued", request.policy_id

@@ -26,21 +26,23 @@ DRAWING = CapacityLimiter(4)
 router = make_router("/v1", "views")
 
 
-def _source(session: Session, table: type[ModelFile], resource_id: str | None) -> SourceFile | None:
+def _source(
+    session: Session, table: type[ModelFile], resource_id: str | None, sha256: str | None
+) -> SourceFile | None:
     stored = session.get(table, resource_id) if resource_id else None
-    return SourceFile(name=stored.filename, sha256=stored.sha256) if stored and stored.sha256 else None
+    return SourceFile(name=stored.filename if stored else None, sha256=sha256) if sha256 else None
 
 
 def _recipe(session: Session, job: Job) -> Recipe:
     dataset = session.get(Dataset, job.dataset_id)
-    file = _source(session, Policy, job.policy_id)
+    file = _source(session, Policy, job.policy_id, job.policy_sha256)
     return Recipe(
         label=name_policy(job.policy, file.name if file else None),
         log=SourceFile(name=dataset.filename if dataset else None, sha256=job.dataset_sha256),
         dataset_spec=dataset.spec if dataset else None,
         policy=job.policy,
         policy_file=file,
-        encoder_file=_source(session, Encoder, job.encoder_id),
+        encoder_file=_source(session, Encoder, job.encoder_id, job.encoder_sha256),
     )
 
 

@@ -19,6 +19,8 @@ from fde.neural.rows import RUN_LENGTH, Runs, sum_along_runs
 from fde.neural.training import Lesson, Prior, Schedule
 
 INPUT_PRECISION, HIDDEN_PRECISION = 2.0, 10.0
+# On fewer rows than this, a bend that fits one row can feed on its own backups, so bends cost more.
+THIN_LOG = 10_000
 MOST_STEPS_PER_ITERATION = 16
 NOISE_BRAKE, SLOWEST_PACE = 6, 0.4
 # Backups must reach this many horizons ahead, and each takes a few steps to learn.
@@ -47,7 +49,9 @@ class MeanFit:
         self.network = rows.trainer.network(stage, [inputs, *(hidden or []), outputs])
         self.is_separate = hidden is not None
         self.network.layers[-1].zero_()
-        self._prior = Prior.around(self.network, INPUT_PRECISION, HIDDEN_PRECISION)
+        self._prior = Prior.around(
+            self.network, INPUT_PRECISION, HIDDEN_PRECISION * max(1, THIN_LOG / len(rows))
+        )
         lookahead = min(1 / (1 - (rows.trace * rows.discount).mean().clamp(max=0.99).item()), RUN_LENGTH / 2)
         self.iterations_needed = math.ceil(HORIZONS * payoff.steps / (lookahead if self.is_separate else 1))
         self.steps_needed = STEPS_PER_BACKUP * self.iterations_needed

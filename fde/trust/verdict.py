@@ -66,9 +66,8 @@ def _reasons(
         yield Reason(
             check="data",
             detail=f"Few rows speak for this policy: chance alone moves the mean by about "
-            f"{found['standard_error']:.3g}, "
-            f"against a spread of {spread:.3g}.",
-            advice="Log more of the policy's choices, and ask for replicates to get intervals.",
+            f"{found['standard_error']:.3g}, against a spread of {spread:.3g}.",
+            advice="Log more of the policy's choices, and decide on the intervals that replicates give.",
         )
     if found.get("last_change", 0) > UNSETTLED or found.get("training_share", 1) < 0.5:
         yield Reason(

@@ -102,6 +102,8 @@ def upgrade() -> None:
         sa.Column("policy_id", sa.String(), nullable=True),
         sa.Column("policy", sa.JSON(none_as_null=True), nullable=False),
         sa.Column("encoder_id", sa.String(), nullable=True),
+        sa.Column("policy_sha256", sa.String(), nullable=True),
+        sa.Column("encoder_sha256", sa.String(), nullable=True),
         sa.Column("comparison_id", sa.String(), nullable=True),
         sa.Column("progress", sa.Double(), nullable=False),
         sa.Column("started_at", sa.DateTime(timezone=True), nullable=True),

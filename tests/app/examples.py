@@ -19,6 +19,7 @@ def bodies(ids):
         None: [None],
         "DatasetSpec": [{}],
         "Query": [{}],
+        "PlotRequest": [{"job_ids": [ids["jobs"]]}],
         "PreviewRequest": [inputs],
         "JobRequest": [inputs | encoded],
         "ReportSpec": [{"job_id": ids["other jobs"]}, {"dataset_id": ids["datasets"]}],

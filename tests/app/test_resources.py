@@ -1,3 +1,4 @@
+import hashlib
 import io
 import json
 
@@ -63,6 +64,8 @@ def test_deleting_frees_the_files_and_a_result_stands_alone(api, server):
     )
     assert files() <= before
     assert api.query(job, states=[0])[0]["mean"] == pytest.approx(4)
+    kept = api.json("GET", f"/v1/jobs/{job}/recipe")["policy_file"]
+    assert kept == {"name": None, "sha256": hashlib.sha256(b"state,action\n0,0\n").hexdigest()}
     assert api.delete(f"/v1/jobs/{job}").status_code == 204
     problem(api.post(f"/v1/jobs/{job}/distributions", json={}), 404)
 

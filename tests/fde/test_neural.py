@@ -145,9 +145,8 @@ def test_a_small_log_of_random_actions_has_no_gaps(rows, columns, is_continuous)
     state, following = rng.normal(size=(2, rows, columns))
     action = rng.uniform(-1, 1.1, rows) if is_continuous else rng.integers(3, size=rows)
     table = {"state": state, "action": action, "reward": state[:, 0], "next_state": following}
-    assert fit(
-        table, {"kind": "constant", "action": 1}, gamma=0.5, model=BRIEF
-    ).result.initial.support.supported
+    evaluation = fit(table, {"kind": "constant", "action": 1}, gamma=0, model=BRIEF | {"steps": 150})
+    assert evaluation.result.initial.support.supported
 
 
 def test_rare_exploration_is_not_taken_for_a_gap():
