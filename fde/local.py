@@ -1,9 +1,13 @@
 """`fde.evaluate`: the client's inputs and answers, without a server."""
 
 import hashlib
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import polars as pl
+import torch
 
 from fde import evaluation, inputs
 from fde.logs.assemble import read_log
@@ -27,6 +31,17 @@ class LocalEstimate(Estimate):
         return self.fitted.risk_table()
 
 
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """As in a worker, which then gives the same result. On a busy machine more threads are far slower."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(before if "OMP_NUM_THREADS" in os.environ else 1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
 def evaluate(
     log: inputs.LogInput,
     policy: inputs.PolicyInput,
@@ -44,7 +59,7 @@ def evaluate(
     loaded, read_as = inputs.load_policy(policy), inputs.dataset_spec(spec)
     frozen = None if encoder is None else inputs.NamedBytes.read(encoder)
     job = parse(JOB_SETTINGS, inputs.plain(settings | {"gamma": gamma}))
-    with reporting(progress) as report, inputs.log_file(log) as path:
+    with _one_thread(), reporting(progress) as report, inputs.log_file(log) as path:
         report("Reading", 0)
         with path.open("rb") as file:
             source = SourceFile(name=path.name, sha256=hashlib.file_digest(file, "sha256").hexdigest())
