@@ -15,6 +15,7 @@ from fde.specs.trust import CrossCheck, Reason, Verdict
 # These four are shares of the return's own spread.
 NOISY, UNSETTLED, DISAGREEING, BEYOND = 0.15, 0.25, 0.25, 0.25
 LAGS, PERSISTENT, SIGNIFICANT = 8, 0.25, 4
+FEWEST_NETWORK_ROWS = 5_000
 IMPOSSIBLE, FEWEST_EFFECTIVE_EPISODES = 0.02, 100
 
 
@@ -68,6 +69,13 @@ def _reasons(
             detail=f"Few rows speak for this policy: chance alone moves the mean by about "
             f"{found['standard_error']:.3g}, against a spread of {spread:.3g}.",
             advice="Log more of the policy's choices, and decide on the intervals that replicates give.",
+        )
+    if task.settings.model.kind == "neural" and (rows := task.log.summary.transitions) < FEWEST_NETWORK_ROWS:
+        yield Reason(
+            check="small_log",
+            detail=f"On {rows:,} rows a network must smooth heavily. That can shift the mean by most of "
+            "the return's spread, and intervals do not show it.",
+            advice=f"Log at least {FEWEST_NETWORK_ROWS:,} rows, or compare with a linear model or a table.",
         )
     if found.get("last_change", 0) > UNSETTLED or found.get("training_share", 1) < 0.5:
         yield Reason(

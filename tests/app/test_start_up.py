@@ -10,9 +10,9 @@ from tests.logs import UNIFORM
 from tests.service import Server, run_fde, slow
 
 
-def refusal(folder, *arguments, **settings):
+def refusal(folder, *arguments, status=1, **settings):
     done = run_fde(*arguments, folder=folder, environment=settings)
-    assert done.returncode == 1
+    assert done.returncode == status
     (line,) = done.stderr.splitlines()
     return line
 
@@ -30,7 +30,7 @@ def test_a_database_that_does_not_answer(tmp_path, command):
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         url = f"postgresql://fde:sesame@127.0.0.1:{deaf.getsockname()[1]}/fde"
-        line = refusal(tmp_path, command, FDE_DATABASE_URL=url)
+        line = refusal(tmp_path, command, status=5, FDE_DATABASE_URL=url)
     assert "Connection refused" in line
     assert "FDE_DATABASE_URL" in line
     assert "sesame" not in line

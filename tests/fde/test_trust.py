@@ -76,8 +76,9 @@ def test_cross_checks_agree_with_a_known_return():
         (visits(trait=1), {"gamma": 1}, "markov"),
         (visits(30), {"gamma": 1}, "data"),
         (gaussian_walk(2_000), {"gamma": 0.9, "model": {"kind": "neural", "steps": 100}}, "convergence"),
+        (gaussian_walk(500), {"gamma": 0}, "small_log"),
     ],
-    ids=["a hidden trait", "few rows", "little training"],
+    ids=["a hidden trait", "few rows", "little training", "a small log"],
 )
 def test_the_verdict_names_what_is_wrong(table, settings, check):
     verdict = fit(table, ALWAYS_1, **settings).result.verdict
