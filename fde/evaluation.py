@@ -14,7 +14,7 @@ import fde
 from fde import archive, limits
 from fde.answers import Answerer, figures
 from fde.archive import Stored, nest, unnest
-from fde.arrays import Array, blocks
+from fde.arrays import Array, blocks, group_rows
 from fde.fitting import SHARE_LIMIT, Checkpoints, Fit, Prediction, Task
 from fde.linear.fit import LinearFit
 from fde.logs.labels import decode_actions, decode_rows, encode_actions, encode_states
@@ -32,6 +32,7 @@ from fde.trust.cross_checks import cross_checks
 from fde.trust.verdict import judge, measure
 
 MODELS: dict[str, type[Fit]] = {"tabular": TabularFit, "linear": LinearFit, "neural": NeuralFit}
+MANY_PAIRS = 256
 RISK_COLUMNS = ["q05", "q25", "q50", "q75", "q95"]
 
 
@@ -108,8 +109,18 @@ class Evaluation:
         levels = max(len(query.quantiles), len(query.cvar), len(query.cdf))
         size = levels + query.parameters * self.fit.cells_per_row(query.actions is not None, 0)
         limits.require_within(len(query.states) * size, limits.QUERY_FIGURES, "figures in a reply")
-        predictions = self.predictions(*self.encode(query.states, query.actions), levels)
-        return [item for prediction in predictions for item in self.answerer.items(prediction, query)]
+        states, actions = self.encode(query.states, query.actions)
+        # A whole log's pairs, asked of a table, are mostly repeats.
+        is_worth_it = len(states) > MANY_PAIRS and isinstance(self.fit, TabularFit)
+        every = np.arange(len(states))
+        place, distinct = (
+            group_rows(states, every * 0 if actions is None else actions) if is_worth_it else (every, every)
+        )
+        predictions = self.predictions(
+            states[distinct], None if actions is None else actions[distinct], levels
+        )
+        items = [item for prediction in predictions for item in self.answerer.items(prediction, query)]
+        return [items[index] for index in place.tolist()]
 
     def risk_table(self) -> pl.DataFrame:
         """A row for each listed pair and reward column. States and actions are JSON text."""

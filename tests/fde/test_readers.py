@@ -173,3 +173,15 @@ def test_unpacking_stops_at_the_limit(monkeypatch, packed):
     monkeypatch.setattr(limits, "UNPACKED_BYTES", 10**4)
     with pytest.raises(FdeError, match="unpacked bytes"):
         read(packed)
+
+
+@pytest.mark.parametrize(
+    ("last", "states", "endings"),
+    [('"state": [1, 2], "terminated": true', [1, 2], 1), ('"state": [0.5, 2]', [0.5, 2], 0)],
+    ids=["a new key", "a first fraction"],
+)
+def test_json_that_changes_far_down_is_read_whole(last, states, endings):
+    log = read(
+        '{"action": 0, "reward": 1, "state": [1, 2]}\n' * 500 + f'{{"action": 0, "reward": 1, {last}}}\n'
+    )
+    assert (log.observations[-1].tolist(), log.summary.terminations) == (states, endings)

@@ -162,3 +162,10 @@ def test_vector_returns_are_exact_for_any_weighted_sum():
     assert joint.components["reward_1"].mean == pytest.approx(-1)
     assert total.quantiles == pytest.approx([3] * 5)
     assert ask(evaluation, weights=[-2, 0], quantiles=[0.9])[0].quantiles == [-2]
+
+
+def test_many_repeated_pairs_keep_their_order():
+    evaluation = fit(rows((0, 0, 1, None), (0, 1, 2, None), (1, 0, 3, None), (1, 1, 4, None)), gamma=1)
+    states, actions = np.random.default_rng(0).integers(2, size=(2, 400))
+    items = ask(evaluation, states=states.tolist(), actions=actions.tolist())
+    assert [item.mean for item in items] == (1 + 2 * states + actions).tolist()
