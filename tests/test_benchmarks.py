@@ -5,10 +5,10 @@ import sys
 
 import pytest
 
-from tests.fde.test_methods import everything
+from tests.service import slow
 
 
-@everything
+@slow
 @pytest.mark.parametrize(
     ("command", "shown"),
     [

@@ -146,7 +146,7 @@ class Client:
         return self._upload("policies", loaded.json, loaded.file)
 
     def upload_encoder(self, path: inputs.FilePath) -> UploadView:
-        return self._upload("encoders", {}, inputs.NamedBytes.read(path))
+        return self._upload("encoders", None, inputs.NamedBytes.read(path))
 
     def dataset(self, dataset_id: str) -> DatasetView:
         return self._connection.read(DatasetView, "GET", _path("datasets", dataset_id))
@@ -213,8 +213,10 @@ class Client:
         loaded = inputs.load_policy(policy)
         return self.upload_policy(loaded).id if loaded.file else loaded.json
 
-    def _upload(self, route: Route, spec: dict[str, Any], file: inputs.NamedBytes | None) -> UploadView:
-        parts: dict[str, Any] = {"spec": (None, json.dumps(spec))}
+    def _upload(
+        self, route: Route, spec: dict[str, Any] | None, file: inputs.NamedBytes | None
+    ) -> UploadView:
+        parts: dict[str, Any] = {} if spec is None else {"spec": (None, json.dumps(spec))}
         parts |= {"file": (file.name, file.content)} if file else {}
         return self._settled(route, self._connection.read(UploadView, "POST", f"/v1/{route}", files=parts))
 

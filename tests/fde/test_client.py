@@ -10,6 +10,7 @@ from polars.testing import assert_frame_equal
 import fde
 from fde.client import connection
 from tests import logs
+from tests.app.examples import onnx_file
 from tests.logs import UNIFORM
 from tests.manual import ROOT
 
@@ -144,7 +145,10 @@ def test_an_interrupt_cancels_the_job(url, client):
 
     with pytest.raises(KeyboardInterrupt), fde.Client(url, progress=interrupt) as impatient:
         impatient.evaluate(
-            logs.gaussian_walk(500), UNIFORM, gamma=0.9, model={"kind": "neural", "steps": 10**7}
+            logs.logs.gaussian_walk(500, noise=0.1),
+            UNIFORM,
+            gamma=0.9,
+            model={"kind": "neural", "steps": 10**7},
         )
     assert refusal(client.estimate, next(client.jobs()).id).code == "cancelled"
 
@@ -154,3 +158,12 @@ def test_a_comparison_keeps_a_failed_policy_listed(client):
     comparison = client.compare(logs.geometric_chain(), policies, gamma=0.5, replicates=0)
     assert comparison.frame().select("rank", "policy").rows() == [(1, "known"), (None, "unknown")]
     assert [trace.name for trace in comparison.plot().data] == ["known"]
+
+
+def test_an_encoder_gives_the_same_answer_on_a_server_as_in_process(client, tmp_path):
+    (encoder := tmp_path / "encoder.onnx").write_bytes(onnx_file("y = Neg(x)"))
+    job = {"gamma": 0, "encoder": encoder, "model": {"kind": "neural", "steps": 100}}
+    log = logs.gaussian_walk(500, noise=0.1)
+    means = [run(log, UNIFORM, **job).at(0.5, 1).mean for run in (client.evaluate, fde.evaluate)]
+    assert means[0] == pytest.approx(means[1], abs=1e-3)
+    assert means[0] == pytest.approx(1.5, abs=0.1)

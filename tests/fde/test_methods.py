@@ -13,13 +13,11 @@ from fde import methods
 from fde.errors import FdeError
 from fde.evaluation import Evaluation
 from tests.logs import LEVELS, ask, fit, gaussian_walk, gaussian_walk_truth, geometric_chain, w1
+from tests.service import slow
 
 ALWAYS_1 = {"kind": "constant", "action": 1}
 STATES, ACTIONS = np.linspace(-1.5, 1.5, 8).tolist(), [0, 1] * 4
 SCALAR = [info.name for info in methods.BUILT_IN if "scalar" in info.returns]
-everything = pytest.mark.skipif(
-    not os.environ.get("FDE_TEST_EVERYTHING"), reason="slow: set FDE_TEST_EVERYTHING=1"
-)
 
 
 def walk_error(scale=1.0, **settings):
@@ -31,7 +29,7 @@ def walk_error(scale=1.0, **settings):
     return w1(items, scale * truth) / (scale * std)
 
 
-@everything
+@slow
 @pytest.mark.parametrize("name", [name for name in SCALAR if methods.find_method(name).principled])
 def test_a_principled_method_recovers_a_gaussian_return_at_any_scale(name):
     assert walk_error(scale=10.0 ** (3 * (SCALAR.index(name) % 5) - 6), method=name) < 0.1
@@ -41,12 +39,10 @@ def test_a_principled_method_recovers_a_gaussian_return_at_any_scale(name):
     ("settings", "limit"),
     [
         ({"method": {"name": "energy", "beta": 1.5}}, 0.1),
-        pytest.param(
-            {"method": "energy", "model": {"kind": "neural", "mean": "joint"}}, 0.15, marks=everything
-        ),
-        pytest.param({"method": "qr"}, 0.15, marks=everything),
-        pytest.param({"method": "iqn"}, 0.15, marks=everything),
-        pytest.param({"method": "fle", "split": 25}, 0.5, marks=everything),
+        pytest.param({"method": "energy", "model": {"kind": "neural", "mean": "joint"}}, 0.15, marks=slow),
+        pytest.param({"method": "qr"}, 0.15, marks=slow),
+        pytest.param({"method": "iqn"}, 0.15, marks=slow),
+        pytest.param({"method": "fle", "split": 25}, 0.5, marks=slow),
     ],
     ids=str,
 )
@@ -67,7 +63,7 @@ def test_two_peaks(name):
     assert item.cdf == pytest.approx([0.3, 0.3], abs=0.03)
 
 
-@pytest.mark.parametrize("name", ["auto", pytest.param("coulomb", marks=everything)])
+@pytest.mark.parametrize("name", ["auto", pytest.param("coulomb", marks=slow)])
 def test_a_vector_return_keeps_its_correlation(name):
     rng, rows = np.random.default_rng(0), 8_000
     rewards = rng.multivariate_normal([1, -200], [[1, -60], [-60, 10_000]], rows)
