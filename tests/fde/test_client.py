@@ -145,7 +145,7 @@ def test_an_interrupt_cancels_the_job(url, client):
 
     with pytest.raises(KeyboardInterrupt), fde.Client(url, progress=interrupt) as impatient:
         impatient.evaluate(
-            logs.logs.gaussian_walk(500, noise=0.1),
+            logs.gaussian_walk(500),
             UNIFORM,
             gamma=0.9,
             model={"kind": "neural", "steps": 10**7},
