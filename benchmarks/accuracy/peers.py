@@ -39,8 +39,10 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("peer", choices=PEERS)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    parser.add_argument("--problems", nargs="+", default=[problem.name for problem in PROBLEMS])
     arguments = parser.parse_args()
     torch.set_num_threads(1)
     for seed in arguments.seeds:
         for problem in PROBLEMS:
-            record(arguments.peer, problem, seed, run(arguments.peer, problem, seed))
+            if problem.name in arguments.problems:
+                record(arguments.peer, problem, seed, run(arguments.peer, problem, seed))

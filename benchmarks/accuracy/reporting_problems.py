@@ -100,20 +100,23 @@ def ball_and_beam() -> Problem:
     return Problem("ball-and-beam", 0.99, 50_000, 300, reset, step, target, target.with_randomness(0.65))
 
 
-def dosing() -> Problem:
-    """A short log of doses that should keep a drug's level near its aim."""
+def greenhouse() -> Problem:
+    """A short log of heating under changing weather. Plants grow only near one temperature."""
 
     def reset(count: int, rng: Generator) -> Array:
-        return rng.uniform([0, 0.5], [8, 0.85], (count, 2))
+        return rng.uniform([14, 2, 0], [28, 16, 1], (count, 3))
 
     def step(states: Array, actions: Array, rng: Generator) -> Step:
-        level, retention = states.T
-        level = retention * level + actions[:, 0] * rng.lognormal(0, 0.25, len(level))
-        return np.c_[level, retention], -np.abs(level - 5), np.zeros(len(level), bool)
+        inside, outside, sun = states.T
+        heat, noise = actions[:, 0], rng.standard_normal((3, len(states)))
+        inside = inside + 0.2 * (outside - inside) + heat + 1.5 * sun + 0.7 * noise[0]
+        growth = (1 + sun) * np.exp(-(((inside - 22) / 3) ** 2))
+        outside, sun = 9 + 0.85 * (outside - 9) + 2 * noise[1], np.clip(0.15 + 0.7 * sun + 0.2 * noise[2], 0, 1)
+        return np.c_[inside, outside, sun], growth - 0.15 * heat, np.zeros(len(states), bool)
 
-    target = Controller([[-0.5, -4]], [6.8], 0.2, (0, 6))
-    behavior = Controller([[-0.3, -3]], [5.2], 1.0, (0, 6))
-    return Problem("dosing", 0.9, 2_000, 20, reset, step, target, behavior)
+    target = Controller([[-0.5, -0.2, -1]], [15.2], 0.3, (0, 7))
+    behavior = Controller([[-0.3, -0.1, 0]], [9], 1.3, (0, 7))
+    return Problem("greenhouse", 0.9, 2_000, 25, reset, step, target, behavior)
 
 
-PROBLEMS = [trading(), turbines(), sensors(), delta(), ball_and_beam(), dosing()]
+PROBLEMS = [trading(), turbines(), sensors(), delta(), ball_and_beam(), greenhouse()]

@@ -115,4 +115,20 @@ def double_well() -> Problem:
     return Problem("double-well", 0.99, 50_000, 400, reset, step, target, target.with_randomness(0.4))
 
 
-PROBLEMS = [warehouse(), regulator(), cliff(), adverts(), ward(), double_well()]
+def dosing() -> Problem:
+    """A short log of doses that should keep a drug's level near its aim."""
+
+    def reset(count: int, rng: Generator) -> Array:
+        return rng.uniform([0, 0.5], [8, 0.85], (count, 2))
+
+    def step(states: Array, actions: Array, rng: Generator) -> Step:
+        level, retention = states.T
+        level = retention * level + actions[:, 0] * rng.lognormal(0, 0.25, len(level))
+        return np.c_[level, retention], -np.abs(level - 5), np.zeros(len(level), bool)
+
+    target = Controller([[-0.5, -4]], [6.8], 0.2, (0, 6))
+    behavior = Controller([[-0.3, -3]], [5.2], 1.0, (0, 6))
+    return Problem("dosing", 0.9, 2_000, 20, reset, step, target, behavior)
+
+
+PROBLEMS = [warehouse(), regulator(), cliff(), adverts(), ward(), double_well(), dosing()]
