@@ -49,7 +49,7 @@ class LoadedPolicy:
 
     @property
     def json(self) -> dict[str, Any]:
-        return self.spec.model_dump(mode="json", exclude_unset=True)
+        return self.spec.as_given()
 
     @property
     def label(self) -> str:

@@ -74,7 +74,7 @@ def evaluate(
     recipe = Recipe(
         label=loaded.label,
         log=source,
-        dataset_spec=read_as.model_dump(mode="json", exclude_unset=True),
+        dataset_spec=read_as.as_given(),
         policy=loaded.json,
         policy_file=_source(loaded.file),
         encoder_file=_source(frozen),

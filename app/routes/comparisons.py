@@ -31,9 +31,7 @@ async def compare_policies(
             start_job(caller, session, job, JobRequest.model_validate(shared | named))
             session.add(job)
         comparison.status, comparison.job_ids = "running", [job.id for job in jobs]
-        comparison.spec = request.model_dump(mode="json", exclude_unset=True) | {
-            "replicates": request.replicates
-        }
+        comparison.spec = request.as_given() | {"replicates": request.replicates}
 
     comparison_id = await to_thread.run_sync(caller.create, Comparison, idempotency_key, request, build)
     return await caller.settled(Comparison, comparison_id, wait)

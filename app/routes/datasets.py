@@ -20,7 +20,7 @@ router = make_router("/v1/datasets", "datasets")
 def _start(
     caller: Caller, session: Session, dataset: Dataset, spec: DatasetSpec, upload: uploads.Upload
 ) -> None:
-    dataset.status, dataset.spec = "processing", spec.model_dump(mode="json", exclude_unset=True)
+    dataset.status, dataset.spec = "processing", spec.as_given()
     dataset.upload_key, dataset.filename, dataset.sha256 = upload.key, upload.filename, upload.sha256
     tasks.enqueue(caller.backend, session, dataset, QUICK)
     upload.is_kept = True

@@ -8,21 +8,17 @@ from app.routes import model_files, uploads
 from app.routes.common import Caller, Calling, IdempotencyKey, Wait, add_standard_routes, make_router
 from app.tables import Dataset, Job, Json, Policy
 from fde.specs.base import parse
-from fde.specs.policy import POLICY_SPEC, PolicySpec, Preview
+from fde.specs.policy import POLICY_SPEC, Preview
 from fde.specs.resources import PolicyOnDataset, PreviewRequest, UploadView
 
 router = make_router("/v1/policies", "policies")
-
-
-def as_json(spec: PolicySpec) -> Json:
-    return spec.model_dump(mode="json", exclude_unset=True)
 
 
 def policy_of(caller: Caller, session: Session, request: PolicyOnDataset, lock: bool = False) -> Json:
     if request.policy is None:
         return caller.find_ready(session, Policy, request.policy_id or "", lock).spec
     request.policy.require_file(given=False)
-    return as_json(request.policy)
+    return request.policy.as_given()
 
 
 @router.post("", status_code=201, response_model=UploadView)
@@ -36,7 +32,7 @@ async def describe_a_policy(
     def create() -> str:
         parsed = parse(POLICY_SPEC, uploads.spec_text(spec))
         parsed.require_file(given=file is not None)
-        return model_files.create(caller, Policy, as_json(parsed), file, idempotency_key)
+        return model_files.create(caller, Policy, parsed.as_given(), file, idempotency_key)
 
     return await caller.settled(Policy, await to_thread.run_sync(create), wait)
 

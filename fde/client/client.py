@@ -191,7 +191,7 @@ class Client:
         """Checks the settings here, so that a slip shows before a long upload and not after it."""
         given = inputs.plain(settings | {"gamma": gamma})
         encoder = given.pop("encoder", None)
-        fields = parse(JOB_SETTINGS, given).model_dump(mode="json", exclude_unset=True)
+        fields = parse(JOB_SETTINGS, given).as_given()
         if encoder is None:
             return fields
         stored = encoder if isinstance(encoder, UploadView) else self.upload_encoder(encoder)
@@ -202,7 +202,7 @@ class Client:
             return self.upload_log(log, spec).id
         if spec is None:
             return log.id
-        body = inputs.dataset_spec(spec).model_dump(mode="json", exclude_unset=True)
+        body = inputs.dataset_spec(spec).as_given()
         path = f"/v1/datasets/{log.id}/reread"
         return self._settled("datasets", self._connection.read(DatasetView, "POST", path, json=body)).id
 

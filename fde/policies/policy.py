@@ -64,7 +64,7 @@ class Policy:
         binding = self.binding
         tensors = {"states": binding.example_states, "actions": binding.example_actions}
         file = {} if binding.file is None else {"file": as_tensor(binding.file)}
-        return Stored(tensors | file, self.spec.model_dump(mode="json", exclude_unset=True))
+        return Stored(tensors | file, self.spec.as_given())
 
     @classmethod
     def restore(cls, stored: Stored, summary: DatasetSummary) -> "Policy":

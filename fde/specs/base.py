@@ -39,6 +39,10 @@ State = Annotated[Scalar | list[Scalar | None] | dict[str, Scalar | None] | None
 class Spec(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
+    def as_given(self) -> dict[str, Any]:
+        """As JSON, without the defaults."""
+        return self.model_dump(mode="json", exclude_unset=True)
+
 
 def parse(adapter: TypeAdapter[T], value: Any) -> T:
     """Validates JSON text or Python values."""
