@@ -1,6 +1,8 @@
 """The energy distance, 2 E|X - Y|^β - E|X - X'|^β. β = 1 has a written gradient."""
 
+import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -12,7 +14,11 @@ from fde.divergences.kernels import TINY_VARIANCE, discrepancy, power_kernel
 
 # Elements of one working array, few enough to stay in the processor's cache.
 BLOCK_CELLS = 2**15
+# From here on, a fit spends longer on pairs of components than compiling takes.
+COMPILED_COMPONENTS = 64
 ROOT_PI = math.sqrt(math.pi)
+# Abramowitz and Stegun, 7.1.26. Its error, 1.5e-7, is that of single precision.
+ERF_SCALE, ERF_SERIES = 0.3275911, (1.061405429, -1.453152027, 1.421413741, -0.284496736, 0.254829592)
 
 
 def energy(beta: float) -> Divergence:
@@ -27,29 +33,49 @@ def cramer() -> Divergence:
     return lambda model, backup, rng: whole(model, backup, rng) / 2
 
 
-def _pair_sums(means: Tensor, squares: Tensor, other: GaussianMixture) -> Tensor:
-    """For each component, sums over the other's of E|D| and of its slopes in D's mean and variance.
+def _erf(standard: Tensor, bell: Tensor) -> Tensor:
+    """Fused, a series that reuses exp(-t²) is quicker than the library's function."""
+    if not torch.compiler.is_compiling():
+        return standard.erf()
+    fraction, series = 1 / (1 + ERF_SCALE * standard.abs()), torch.zeros_like(standard)
+    for coefficient in ERF_SERIES:
+        series = (series + coefficient) * fraction
+    return torch.where(standard < 0, series * bell - 1, 1 - series * bell)
 
-    With t = μ/σ√2: E|N(μ, σ²)| = μ erf t + σ √(2/π) exp(-t²). The batch is the last axis, so that
-    every pass runs along long rows.
-    """
-    weights, centres, stds = (
-        part.T.contiguous()[:, None] for part in (other.weights, other.means, other.stds)
+
+def _block_sums(means: Tensor, squares: Tensor, weights: Tensor, centres: Tensor, others: Tensor) -> Tensor:
+    """With t = μ/σ√2: E|N(μ, σ²)| = μ erf t + σ √(2/π) exp(-t²). The batch is the last axis."""
+    gap, square = means[:, None] - centres, squares[:, None] + others
+    inverse = square.rsqrt()
+    standard = (gap * inverse).clamp_(-6, 6)
+    bell = standard.square().neg_().exp_()
+    sign, bump = _erf(standard, bell).mul_(weights), inverse.mul_(bell).mul_(weights / ROOT_PI)
+    return torch.stack([gap.mul_(sign).addcmul_(bump, square).sum(1), sign.sum(1), bump.sum(1)])
+
+
+@functools.cache
+def _compiled(device: torch.device) -> Callable[..., Tensor] | None:
+    """None on a machine that cannot compile, such as one without a C++ compiler."""
+    options: Any = {"compile_threads": 1}
+    function = torch.compile(_block_sums, dynamic=True, fullgraph=True, options=options)
+    try:
+        function(*(torch.ones(COMPILED_COMPONENTS, 32, device=device) for _ in range(5)))
+    except torch._dynamo.exc.BackendCompilerFailed:
+        return None
+    return function
+
+
+def _pair_sums(means: Tensor, squares: Tensor, other: GaussianMixture) -> Tensor:
+    """For each component, sums over the other's of E|D| and of its slopes in D's mean and variance."""
+    weights, centres, stds = (part.detach().T.contiguous() for part in vars(other).values())
+    theirs = weights, centres, stds.square().mul_(2).add_(TINY_VARIANCE)
+    is_heavy = len(means) >= COMPILED_COMPONENTS and means.dtype == torch.float32
+    if is_heavy and (fused := _compiled(means.device)):
+        return fused(means, squares, *theirs)
+    size = max(1, BLOCK_CELLS // weights.numel()) if means.is_cpu else len(means)
+    return torch.cat(
+        [_block_sums(*own, *theirs) for own in zip(means.split(size), squares.split(size), strict=True)], 1
     )
-    others = stds.square().mul_(2).add_(TINY_VARIANCE)
-    sums = means.new_zeros(3, *means.shape)
-    size = max(1, BLOCK_CELLS // means.numel()) if means.is_cpu else len(weights)
-    for weight, centre, square in zip(
-        weights.split(size), centres.split(size), others.split(size), strict=True
-    ):
-        gap, root = means - centre, (squares + square).sqrt_()
-        standard = (gap / root).clamp_(-6, 6)
-        sign = standard.erf().mul_(weight)
-        bump = standard.mul_(standard).neg_().exp_().mul_(weight / ROOT_PI)
-        sums[0] += gap.mul_(sign).addcmul_(bump, root).sum(0)
-        sums[1] += sign.sum(0)
-        sums[2] += bump.div_(root).sum(0)
-    return sums
 
 
 class _Energy(torch.autograd.Function):
@@ -57,7 +83,7 @@ class _Energy(torch.autograd.Function):
     def forward(
         context: Any, weights: Tensor, means: Tensor, stds: Tensor, backup: GaussianMixture
     ) -> Tensor:
-        centres, squares = means.T.contiguous(), stds.T.contiguous().square().mul_(2)
+        centres, squares = means.detach().T.contiguous(), stds.square().mul_(2).T.contiguous()
         across, within = (
             _pair_sums(centres, squares, other) for other in (backup, GaussianMixture(weights, means, stds))
         )
