@@ -50,6 +50,11 @@ class Backups:
             weight[is_lost & (kept > 0)] = 0
         return cls(log.rewards, gamma * (next_index != TERMINAL), next_index, weight)
 
+    def memory(self, horizon: int | None) -> float:
+        """How many steps' variances add up to the return's."""
+        fading = 1 - float(np.average(self.discount**2, weights=self.weight))
+        return min(1 / max(fading, 1e-9), horizon or math.inf)
+
 
 def similar_rows(log: Transitions, features: Array) -> Array:
     """Groups for `Backups.from_log` where states do not repeat: the same action, and nearby features."""

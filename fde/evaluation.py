@@ -29,7 +29,8 @@ from fde.specs.policy import POLICY_SPEC
 from fde.specs.query import Item, Levels, Query, Result
 from fde.tabular.fit import TabularFit
 from fde.trust.cross_checks import cross_checks
-from fde.trust.verdict import judge, measure
+from fde.trust.measures import measure
+from fde.trust.verdict import judge
 
 MODELS: dict[str, type[Fit]] = {"tabular": TabularFit, "linear": LinearFit, "neural": NeuralFit}
 MANY_PAIRS = 256
@@ -57,9 +58,16 @@ def evaluate(
     initial = Answerer(summary, planned, units).items(prediction, query)[0]
     share, checks = initial.support.unsupported_share, []
     diagnostics = fit.diagnostics | {"unsupported_share": share, "resampled_units": units}
-    if fit.evidence is not None:
-        diagnostics |= measure(task, fit.evidence, prediction.distribution(np.ones(1)))
-        checks = cross_checks(task, fit.evidence, initial.quantiles or []) if share <= SHARE_LIMIT else []
+    units_of_columns = np.eye(len(summary.reward_names))
+    by_column = {
+        name: measure(task, evidence, prediction.distribution(unit))
+        for name, unit, evidence in zip(summary.reward_names, units_of_columns, fit.evidence, strict=False)
+    }
+    if len(by_column) == 1:
+        diagnostics |= by_column[summary.reward_names[0]]
+        checks = cross_checks(task, fit.evidence[0], initial.quantiles or []) if share <= SHARE_LIMIT else []
+    elif by_column:
+        diagnostics["components"] = by_column
     result = Result(
         settings=planned,
         policy=bound.describe(log),

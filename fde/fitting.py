@@ -1,7 +1,7 @@
 """What an estimator is given, and what it must give back."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Protocol, Self
 
@@ -30,6 +30,9 @@ class Checkpoints(Protocol):
 
     def save(self, state: bytes) -> None: ...
 
+    def replicates(self, count: int, fit: Callable[[int], bytes], state: Callable[[], bytes]) -> list[bytes]:
+        """What `fit` gives for each number. Any process that has loaded `state` gives the same."""
+
 
 @dataclass
 class Task:
@@ -48,10 +51,6 @@ class Task:
         """What each row's weight is multiplied by: in the job's own fit, then in each replicate."""
         yield np.ones(len(self.log))
         yield from (self.resampling.of_rows(replicate) for replicate in range(self.settings.replicates))
-
-    @property
-    def has_evidence(self) -> bool:
-        return self.log.rewards.shape[1] == 1 and self.settings.horizon is None
 
     def require_coverage(self, share: float, where: Callable[[], str]) -> None:
         if share > SHARE_LIMIT and self.settings.on_unsupported == "fail":
@@ -78,6 +77,7 @@ class Evidence:
     memory: float
     """How many steps' variances add up to the return's."""
     bounds: tuple[float, float]
+    held_out: dict[str, float] = field(default_factory=dict)
 
 
 def listed_rows(log: Transitions, settings: JobSettings) -> dict[str, Array]:
@@ -113,7 +113,8 @@ class Fit(Protocol):
     settings: JobSettings
     """As they were used, with every default filled in."""
     diagnostics: dict[str, Any]
-    evidence: Evidence | None
+    evidence: list[Evidence]
+    """One for each reward column, or none."""
 
     @classmethod
     def fit(cls, task: Task) -> Self: ...

@@ -13,6 +13,7 @@ ROWS_PER_COUNTED_STATE, ROWS_PER_MEASURED_STATE = 10, 100
 FEW_STATES = 100
 GAUSSIANS, QUANTILES = 6, 32
 MOST_RETURN_COLUMNS = 16
+SIMULATED_ROWS, MOST_SIMULATED_ROWS, MOST_SIMULATED_COLUMNS = 30_000, 200_000, 32
 
 
 def _refuse(detail: str) -> FdeError:
@@ -65,7 +66,7 @@ def plan(
         model = _linear(model, settings, columns)
         info = find_method("cramer") if model.family == "cdf" else info
     if kind == "neural":
-        model = _neural(model, info, bool(splits))
+        model = _simulating(_neural(model, info, bool(splits)), summary, policy_kind, has_encoder)
     return settings.model_copy(
         update={"model": model, "method": info.settle(settings.method), "split": splits}
     )
@@ -107,6 +108,23 @@ def _neural(model: Model, info: MethodInfo, is_split: bool) -> Model:
         raise _refuse("Split data and quantile heads fit the mean with the rest. Set model.mean to joint.")
     components = model.components or (GAUSSIANS if info.family == "gaussian_mixture" else QUANTILES)
     return model.model_copy(update={"mean": mean, "components": components})
+
+
+def _simulating(model: Model, summary: DatasetSummary, policy_kind: str, has_encoder: bool) -> Model:
+    is_possible = (
+        model.mean == "separate"
+        and policy_kind not in ("tabular", "columns", "behavior")
+        and not has_encoder
+        and len(summary.state_space.columns) <= MOST_SIMULATED_COLUMNS
+        and summary.transitions <= MOST_SIMULATED_ROWS
+    )
+    if model.simulate and not is_possible:
+        raise _refuse(
+            f"simulate needs a policy that can act in any state, a separate mean, no encoder, and at "
+            f"most {MOST_SIMULATED_COLUMNS} state columns and {MOST_SIMULATED_ROWS:,} transitions."
+        )
+    by_default = is_possible and summary.transitions <= SIMULATED_ROWS
+    return model.model_copy(update={"simulate": by_default if model.simulate is None else model.simulate})
 
 
 def _suits_a_table(summary: DatasetSummary, policy_kind: str) -> bool:

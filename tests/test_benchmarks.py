@@ -12,7 +12,7 @@ from tests.service import slow
 @pytest.mark.parametrize(
     ("command", "shown"),
     [
-        ("accuracy", "| dosing |"),
+        ("accuracy", "| greenhouse |"),
         ("paper.lqr", "| `tvd` |"),
         ("paper.atari Breakout", "| `energy` |"),
         ("trust.intervals", "| cvar05 |"),

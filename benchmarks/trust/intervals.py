@@ -11,7 +11,7 @@ import torch
 from numpy.random import Generator
 
 from benchmarks.accuracy import ours, scoring
-from benchmarks.accuracy.reporting_problems import dosing
+from benchmarks.accuracy.reporting_problems import greenhouse
 from benchmarks.accuracy.simulation import Array, Controller, Problem, collect_log, roll_out, truth
 from benchmarks.reporting import markdown_table
 from fde.specs.query import Query
@@ -67,7 +67,9 @@ def measure(problem: Problem, logs: int, replicates: int) -> list[list[object]]:
 if __name__ == "__main__":
     torch.set_num_threads(1)
     is_quick = "--quick" in sys.argv
-    rows = measure(machine(), 3 if is_quick else 200, 200) + ([] if is_quick else measure(dosing(), 40, 10))
+    rows = measure(machine(), 3 if is_quick else 200, 200) + (
+        [] if is_quick else measure(greenhouse(), 40, 10)
+    )
     print(
         markdown_table(
             ["Problem", "Logs", "Replicates", "Figure", "Covered", "Width", "CPU s", "Without"], rows

@@ -24,7 +24,7 @@ def fit_cdfs(design: Design, gamma: float, bounds: tuple[float, float]) -> tuple
     reach = REACH * np.sqrt(variances.max()) + 1e-9 * (np.abs(means).max() or 1)
     low, high = max(means.min() - reach, bounds[0]), min(means.max() + reach, bounds[1])
     atoms = np.linspace(low, max(high, low + 1e-9 * reach), ATOMS)
-    sweep = Sweep(process, reward, Routes(process, reward, REWARD_NODES), atoms)
+    sweep = Sweep(process, reward, Routes(process, reward, REWARD_NODES, REWARD_NODES), atoms, float)
     masses = projection(atoms, means).toarray().T
     for _ in range(MOST_SWEEPS):
         previous, masses = masses, sweep.to_states(masses)

@@ -14,7 +14,7 @@ from fde.distributions.atoms import Atoms
 from fde.distributions.base import Distribution
 from fde.distributions.gaussian_mixture import GaussianMixture
 from fde.fitting import Evidence, Prediction, Task, listed_rows
-from fde.linear import cdf, gaussian
+from fde.linear import cdf, evidence, gaussian
 from fde.linear.basis import Basis, Span
 from fde.logs.transitions import NEXT_UNKNOWN
 from fde.methods import divergence
@@ -44,7 +44,7 @@ class LinearFit:
     starts: dict[str, Array]
     listed: dict[str, Array]
     diagnostics: dict[str, Any] = field(default_factory=dict)
-    evidence: Evidence | None = None
+    evidence: list[Evidence] = field(default_factory=list)
 
     @classmethod
     def fit(cls, task: Task) -> Self:
@@ -87,6 +87,12 @@ class LinearFit:
             "shares": np.array([share, later_share]),
         }
         fit.diagnostics = {"features": here.shape[1], "rank": len(fit.span.spreads)}
+        whitened = replace(design, here=fit.span.whiten(design.here), ahead=fit.span.whiten(design.ahead))
+        typical = fit.span.whiten(fit.starts["chances"][0, 0] @ fit.starts["features"][0])
+        variances = fit._law(0, start.features, start.chances, 1).variance().numpy()
+        fit.evidence = [
+            evidence.gather(task, whitened, backups, typical, float(np.sqrt(weights @ variances)))
+        ]
         return fit
 
     def _options(self, states: Array, wanted: Array, policy: Policy) -> Options:

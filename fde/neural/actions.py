@@ -27,6 +27,12 @@ class Choices(NamedTuple):
     """The chance of an unsupported action. It is missing from `probabilities` unless a fallback took it."""
 
 
+def draw_places(chances: Tensor, uniform: Tensor) -> Tensor:
+    """A column for each row, by chances that need not sum to 1."""
+    running = chances.cumsum(1)
+    return (running[:, :-1] <= uniform[:, None] * running[:, -1:]).sum(1)
+
+
 class Actions(ABC):
     """`habits` are the outputs of the network that models the logged policy."""
 

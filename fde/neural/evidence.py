@@ -1,47 +1,84 @@
+"""What a fitted network shows about itself."""
+
 import numpy as np
 import torch
+from scipy import stats
 
-from fde.arrays import blocks
+from fde.arrays import Array, blocks
 from fde.fitting import EVIDENCE_ROWS, Evidence
-from fde.neural.shapes import ShapeFit
+from fde.neural.actions import ContinuousActions
+from fde.neural.logged import LoggedRows
+from fde.neural.means import MeanFit
+from fde.neural.rows import Rows
+from fde.neural.stages import Fitted
 
-LARGEST_RATIO = 100
+INFLUENCE_ROWS, PLACES = 32_768, 2_048
 
 
-def gather(shape: ShapeFit, bounds: tuple[float, float]) -> Evidence:
-    """The standard error is that of the mean's overall level, so it is a floor for any one pair's."""
-    mean, rows = shape.mean, shape.rows
-    log, payoff, rng, count = (
-        rows.task.log,
-        mean.payoff,
-        rows.trainer.rng("evidence"),
-        min(len(rows), EVIDENCE_ROWS),
-    )
+def gather(fitted: Fitted, rows: LoggedRows, bounds: list[tuple[float, float]]) -> list[Evidence]:
+    mean = fitted.shape.mean
+    payoff, rng, count = mean.payoff, rows.trainer.rng("evidence"), min(len(rows), EVIDENCE_ROWS)
     surprises, values = [], []
     for part in blocks(count, 256):
-        runs = rows.stretch(torch.arange(part.start, part.stop, device=rows.trainer.device), None)
-        surprises.append(mean.step(runs, rng).surprise[:, 0] * (rows.weight[part] > 0))
+        runs = rows.at_full_horizon(torch.arange(part.start, part.stop, device=rows.trainer.device))
+        surprises.append(mean.step(runs, rng).surprise * (rows.weight[part, None] > 0))
         choices = rows.choices(runs.rows, rng, falls_back=True)
-        values.append(
-            (choices.probabilities * rows.actions.over(mean.network, runs.states, choices)[..., 0]).sum(1)
-        )
-    surprise, value = (
-        torch.cat(parts).cpu().double().numpy() * payoff.scale[0] for parts in (surprises, values)
+        chosen = rows.actions.over(mean.network, runs.states, choices)
+        values.append((choices.probabilities[..., None] * chosen).sum(1))
+    surprise, value, spread = (
+        torch.cat(parts).cpu().double().numpy() * payoff.scale
+        for parts in (surprises, values, [fitted.shape.spread.size[None]])
     )
-    ratio = rows.ratio[:count].clamp(max=LARGEST_RATIO).cpu().numpy() + 1e-9
-    chance = habit = None
-    if log.is_discrete:
-        chance = rows.wanted[np.arange(count), log.actions[:count]].astype(float)
-        habit = (
-            rows.habits[:count].softmax(1).gather(1, rows.taken[:count, None])[:, 0].cpu().double().numpy()
+    chance, habit = (_chances if rows.task.log.is_discrete else _densities)(rows, count)
+    standard_error = _standard_error(mean)
+    return [
+        Evidence(
+            surprise=surprise[:, column],
+            state_value=value[:, column] + payoff.shift[column],
+            chance=chance,
+            habit=habit,
+            spread=float(spread[0, column]),
+            standard_error=float(standard_error[column]),
+            memory=rows.backups.memory(rows.horizon),
+            bounds=bounds[column],
+            held_out=fitted.held_out[column] if fitted.held_out else {},
         )
-    return Evidence(
-        surprise=surprise,
-        state_value=value + payoff.shift[0],
-        chance=chance,
-        habit=habit,
-        spread=float(shape.spread[0].item() * payoff.scale[0]),
-        standard_error=float(payoff.steps * np.std(ratio / ratio.mean() * surprise) / np.sqrt(len(rows))),
-        memory=1 / max(1 - rows.discount.square().mean().item(), 1e-9),
-        bounds=bounds,
+        for column in range(len(bounds))
+    ]
+
+
+def _standard_error(mean: MeanFit) -> Array:
+    """Of the mean at a typical pair that the policy chooses."""
+    rows, rng = mean.rows, mean.rows.trainer.rng("influence")
+    runs = rows.runs("influence", 0, INFLUENCE_ROWS)
+    step = mean.step(runs, rng)
+    chances = rows.relevance(runs).double().cpu().numpy()
+    places = mean.features(runs)[rows.tensor(rng.choice(len(chances), PLACES, p=chances / chances.sum()))]
+    noise = mean.influence(runs, step.choices, step.surprise, places).noise
+    return noise * mean.payoff.scale * np.sqrt(len(runs.rows) / len(rows))
+
+
+def _chances(rows: Rows, count: int) -> tuple[Array, Array]:
+    habit = rows.habits[:count].softmax(1).gather(1, rows.taken[:count, None])[:, 0]
+    chance = rows.wanted[np.arange(count), rows.task.log.actions[:count]]
+    return chance.astype(float), habit.cpu().double().numpy()
+
+
+def _densities(rows: Rows, count: int) -> tuple[Array | None, Array | None]:
+    """A policy without noise has none. On a limit of its clip, a density gives way to a probability."""
+    spec, scaler, taken = rows.task.policy.spec, rows.coverage.action_scaler, rows.task.log.actions[:count]
+    if not np.all(spec.noise_std) or rows.wanted.shape[1] > 1:
+        return None, None
+    low, high = spec.clip or (-np.inf, np.inf)
+    at_low, at_high = np.isclose(taken, low), np.isclose(taken, high)
+
+    def density(centre: Array, spread: Array) -> Array:
+        law = stats.norm(centre, spread)
+        return np.select([at_low, at_high], [law.cdf(taken), law.sf(taken)], law.pdf(taken)).prod(1)
+
+    centre, spread = (part.cpu().double().numpy() for part in ContinuousActions.gaussian(rows.habits[:count]))
+    is_possible = (at_low | at_high | ((taken > low) & (taken < high))).all(1)
+    return (
+        density(rows.wanted[:count, 0], np.array(spec.noise_std)) * is_possible,
+        density(scaler.centre + scaler.spread * centre, scaler.spread * spread),
     )

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fde import archive
 from fde.archive import Stored
 from fde.arrays import Array
 from fde.backup import few_returns, return_bounds
@@ -16,6 +17,7 @@ from fde.neural import evidence
 from fde.neural.actions import Choices
 from fde.neural.coverage import Coverage
 from fde.neural.gaps import describe_gaps, has_gaps
+from fde.neural.logged import LoggedRows
 from fde.neural.model import Outputs, ReturnModel, Units
 from fde.neural.network import Network
 from fde.neural.payoff import Payoff
@@ -40,7 +42,7 @@ class NeuralFit:
     starts: Starts
     listed: dict[str, Array]
     diagnostics: dict[str, Any] = field(default_factory=dict)
-    evidence: Evidence | None = None
+    evidence: list[Evidence] = field(default_factory=list)
 
     @classmethod
     def fit(cls, task: Task) -> Self:
@@ -53,31 +55,34 @@ class NeuralFit:
 
     @classmethod
     def _fit(cls, task: Task, device: torch.device) -> Self:
-        settings, rows = task.settings, Rows(task, Trainer(task, device))
+        settings, rows = task.settings, LoggedRows(task, Trainer(task, device))
         payoff, backups = Payoff.of_rewards(rows), rows.backups
         stages = Stages(rows, payoff)
         share = stages.fit_share().network if has_gaps(rows) else None
         starts = Starts.sample(rows, share, payoff.falls_back)
         task.require_coverage(starts.share.item(), lambda: describe_gaps(rows))
 
-        shape, diagnostics = stages.fit_return()
+        fitted = stages.fit_return()
+        shape = fitted.shape
         bounds = [
             return_bounds(backups, reward, settings.gamma, settings.horizon) for reward in backups.reward.T
         ]
         worst = [] if payoff.falls_back else [bounds[0][task.log.summary.is_cost]]
         atoms = few_returns(backups, settings) if shape.mean.is_separate else np.empty(0)
-        units = Units(payoff.shift, payoff.scale, shape.spread.cpu().double().numpy(), np.array(worst), atoms)
+        units = Units(
+            payoff.shift, payoff.scale, shape.spread.size.cpu().double().numpy(), np.array(worst), atoms
+        )
         model = ReturnModel([shape.mean.network], [shape.network], shape.head, units)
         _require_possible_means(model, rows, bounds)
-        found = evidence.gather(shape, bounds[0]) if task.has_evidence and shape.mean.is_separate else None
-        for replicate in stages.fit_replicates(shape):
-            model.means.append(replicate.mean.network)
-            model.shapes.append(replicate.network)
+        for replicate in map(archive.unpack, stages.fit_replicates(shape)):
+            model.means.append(Network.restore(replicate["mean"]))
+            model.shapes.append(Network.restore(replicate["shape"]))
+        found = evidence.gather(fitted, rows, bounds) if shape.mean.is_separate else []
         # Queries run on the CPU, and through the stored form they give the same figures ever after.
         fit = cls(settings, rows.coverage, model, share, starts, listed_rows(task.log, settings))
         return replace(
             cls.restore(fit.store(), settings),
-            diagnostics=diagnostics | {"device": device.type},
+            diagnostics=fitted.diagnostics | {"device": device.type},
             evidence=found,
         )
 

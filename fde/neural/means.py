@@ -17,6 +17,7 @@ from fde.neural.actions import Choices
 from fde.neural.payoff import Payoff
 from fde.neural.rows import RUN_LENGTH, Runs, sum_along_runs
 from fde.neural.training import Lesson, Prior, Schedule
+from fde.trust.influence import Influence
 
 INPUT_PRECISION, HIDDEN_PRECISION = 2.0, 10.0
 # On fewer rows than this, a bend that fits one row can feed on its own backups, so bends cost more.
@@ -56,9 +57,15 @@ class MeanFit:
         self.iterations_needed = math.ceil(HORIZONS * payoff.steps / (lookahead if self.is_separate else 1))
         self.steps_needed = STEPS_PER_BACKUP * self.iterations_needed
 
-    def copy(self, stage: str) -> Self:
+    def copy(self, name: str) -> Self:
         twin = copy.copy(self)
-        twin.stage, twin.network = stage, self.network.copy()
+        twin.stage, twin.network = f"{self.stage} {name}", self.network.copy()
+        return twin
+
+    def on(self, payoff: Payoff) -> Self:
+        """The same network, on other rows in the same units."""
+        twin = copy.copy(self)
+        twin.payoff, twin.rows = payoff, payoff.rows
         return twin
 
     def step(self, runs: Runs, rng: np.random.Generator, draws: int = 2) -> Step:
@@ -119,7 +126,7 @@ class MeanFit:
         for part in range(parts):
             runs = rows.runs(stage, part, SETTLING_ROWS)
             step = self.step(runs, rows.trainer.rng(stage, part))
-            here = _with_ones(network.features(rows.actions.inputs(runs.states, runs.taken)))
+            here = self.features(runs)
             ahead = self._next_features(runs, step.choices)
             weighted = here * rows.weight[runs.rows, None]
             terms = torch.cat([here - runs.discount[:, None] * ahead, step.surprise], 1)
@@ -136,6 +143,15 @@ class MeanFit:
         last = network.layers[-1]
         last += change.float().repeat(1, last.shape[1] // change.shape[1])
         return (change * (covariance / parts @ change)).sum(0).max().sqrt().item()
+
+    def features(self, runs: Runs) -> Tensor:
+        return _with_ones(self.network.features(self.rows.actions.inputs(runs.states, runs.taken)))
+
+    def influence(self, runs: Runs, choices: Choices, errors: Tensor, places: Tensor) -> Influence:
+        """Of one-step errors in these runs, on the means of the pairs whose features are `places`."""
+        ahead = runs.discount[:, None] * self._next_features(runs, choices)
+        parts = self.features(runs), ahead, self.rows.relevance(runs), errors, places
+        return Influence.of(*(part.cpu().double().numpy() for part in parts))
 
     def _next_features(self, runs: Runs, choices: Choices) -> Tensor:
         if choices.actions is None:

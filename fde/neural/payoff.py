@@ -9,6 +9,7 @@ from torch import Tensor
 
 from fde.arrays import Array
 from fde.backup import discounted_steps, worst_step
+from fde.neural.logged import LoggedRows
 from fde.neural.rows import Rows, Runs
 
 
@@ -30,7 +31,7 @@ class Payoff:
     """The reward and discount that repeat after an unsupported choice, unless the log's policy acts."""
 
     @classmethod
-    def of_rewards(cls, rows: Rows) -> Self:
+    def of_rewards(cls, rows: LoggedRows) -> Self:
         backups, settings = rows.backups, rows.task.settings
         average = np.average(backups.reward, 0, backups.weight)
         persistence = float(np.average(backups.discount, weights=backups.weight))

@@ -1,25 +1,22 @@
-"""The log as tensors, with what the policy does at every observation."""
+"""Transitions as tensors, with what the policy does at every observation."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from fde.arrays import Array, blocks
-from fde.backup import Backups, similar_rows, split_rows
+from fde.arrays import Array
+from fde.backup import split_rows
 from fde.fitting import Task
-from fde.logs.transitions import NEXT_UNKNOWN
-from fde.neural.actions import Choices, ContinuousActions
+from fde.neural.actions import Choices
 from fde.neural.coverage import Coverage
 from fde.neural.training import Trainer
-from fde.policies.binding import refuse
 
 RUN_LENGTH = 32
 TRACE_DECAY = 0.9
-# A policy without noise would never agree with a continuous log, so nearness counts.
-NEARNESS = 0.3
+LEAST_RATIO, LARGEST_RATIO = 0.05, 10
 
 
 @dataclass
@@ -40,30 +37,25 @@ class Runs:
 
 
 class Rows:
-    def __init__(self, task: Task, trainer: Trainer) -> None:
-        log, self.task, self.trainer, self.horizon = task.log, task, trainer, task.settings.horizon
-        self.coverage, self.states, self.taken = Coverage.fit(task, trainer)
-        self.actions, self.habits = self.coverage.actions, self.coverage.habits(self.states)
-        self.is_known = torch.ones(len(self.states), dtype=torch.bool, device=trainer.device)
-        self.is_known[len(log) :] = self.coverage.territory.holds(self.states[len(log) :])
-        self.wanted = self._policy_everywhere()
+    """Row i starts from observation i. Further observations are only ever next states."""
 
-        pairs = self.actions.inputs(self.states[: len(log)], self.taken).cpu().numpy()
-        self.backups = backups = Backups.from_log(log, task.settings.gamma, similar_rows(log, pairs))
-        own = np.arange(len(log))
-        self.discount = self.tensor(backups.discount)
-        self.following = self.tensor(np.where(backups.next_index >= 0, backups.next_index, own))
-        self.leads_nowhere = self.tensor(backups.next_index == NEXT_UNKNOWN)
-        self.weight = self.tensor(backups.weight / backups.weight.mean())
+    taken: Tensor
+    following: Tensor
+    discount: Tensor
+    leads_nowhere: Tensor
+    weight: Tensor
+    trace: Tensor
+    ratio: Tensor
+    may_follow: Tensor
 
-        is_linked = (backups.next_index == own + 1) & (own + 1 < len(log)) & (log.weight is None)
-        carried = self.tensor(np.roll(backups.weight, -1) * is_linked)
-        self.ratio = self._ratios()
-        self.trace = TRACE_DECAY * self.ratio.roll(-1).clamp(max=1) * carried
-        # Drawing the next step by chance cannot give a row more than its own weight.
-        is_even = (backups.weight == 0).mean() < 0.02 or (backups.discount > 0).all()
-        self.may_follow = (carried > 0) & bool(log.is_discrete and is_even)
-        self.splits = int(task.settings.split)
+    def __init__(
+        self, task: Task, trainer: Trainer, coverage: Coverage, states: Tensor, wanted: Array
+    ) -> None:
+        self.task, self.trainer, self.coverage = task, trainer, coverage
+        self.states, self.wanted, self.actions = states, wanted, coverage.actions
+        self.habits = coverage.habits(states)
+        self.is_known = torch.ones(len(states), dtype=torch.bool, device=trainer.device)
+        self.horizon, self.splits = task.settings.horizon, int(task.settings.split)
 
     def __len__(self) -> int:
         return len(self.taken)
@@ -74,37 +66,6 @@ class Rows:
 
     def tensor(self, values: Array) -> Tensor:
         return self.coverage.tensor(values)
-
-    def _policy_everywhere(self) -> Array:
-        log, policy = self.task.log, self.task.policy
-        parts = (
-            [slice(None)]
-            if policy.stands_in_log
-            else blocks(len(self.states), self.actions.habit_width + 16 + log.observations.shape[1])
-        )
-        kind = np.float32 if log.is_discrete else float
-        chosen = [policy.at_observations(log, part).astype(kind, copy=False) for part in parts]
-        fewest = min(part.shape[1] for part in chosen)
-        wanted = chosen[0] if len(chosen) == 1 else np.concatenate([part[:, :fewest] for part in chosen])
-        if np.isnan(wanted.max()):
-            raise refuse("The policy has no row for some of the log's states. A network needs them all.")
-        return wanted
-
-    def _ratios(self) -> Tensor:
-        """Roughly π / b. It only says how far to follow the log, so its errors do not bias the mean."""
-        log, taken, habits = self.task.log, self.taken, self.habits[: len(self)]
-        if self.task.policy.spec.kind == "behavior":
-            return torch.ones_like(self.weight)
-        if not isinstance(self.actions, ContinuousActions):
-            chance = self.tensor(self.wanted[np.arange(len(log)), log.actions])
-            return chance / habits.softmax(1).gather(1, taken[:, None])[:, 0].clamp(min=1e-4)
-        centre, spread = self.actions.gaussian(habits)
-        wanted, scaler = self.wanted[: len(log)], self.coverage.action_scaler
-        aim = self.coverage.encode_actions(self.task.policy.draw(wanted.mean(1), np.zeros(1)))
-        noise = self.tensor((wanted.var(1) + np.square(self.task.policy.spec.noise_std)) / scaler.spread**2)
-        width = (noise + (NEARNESS * spread).square()).sqrt()
-        gain = ((taken - centre) / spread).square() - ((taken - aim) / width).square()
-        return (gain / 2 + (spread / width).log()).sum(1).clamp(max=10).exp()
 
     def choices(
         self, observations: Tensor, rng: np.random.Generator, falls_back: bool, draws: int = 2
@@ -149,6 +110,17 @@ class Rows:
         )
         steps_left = (first[:, None] - np.arange(RUN_LENGTH)) % self.horizon + 1.0
         return self.stretch(self.tensor(rows), self.tensor(steps_left.ravel()))
+
+    def relevance(self, runs: Runs) -> Tensor:
+        """Weights under which the logged actions stand for the policy's, roughly."""
+        return (self.ratio[runs.rows].clamp(max=LARGEST_RATIO) + LEAST_RATIO) * self.weight[runs.rows]
+
+    def at_full_horizon(self, rows: Tensor) -> Runs:
+        """Each row as the first of its return, so that under a horizon none follows from another."""
+        if self.horizon is None:
+            return self.stretch(rows, None)
+        runs = self.stretch(rows, torch.full_like(self.discount[rows], self.horizon))
+        return replace(runs, goes_on=torch.zeros_like(runs.goes_on), trace=torch.zeros_like(runs.trace))
 
     def stretch(self, rows: Tensor, steps_left: Tensor | None) -> Runs:
         following, discount = self.following[rows], self.discount[rows]

@@ -1,32 +1,23 @@
-"""The course of a neural fit: coverage, then the mean until it settles, then the shape."""
+"""The course of a neural fit: the mean, then the shape. Each is first tried on all but some held-out
+episodes, and then finished on the whole log."""
 
-import math
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
-from fde.errors import FdeError
+from fde import archive
 from fde.methods import divergence, find_method
 from fde.neural.heads import Head, make_head
+from fde.neural.held_out import HeldOut
+from fde.neural.logged import LoggedRows
 from fde.neural.means import MeanFit
 from fde.neural.payoff import Payoff
-from fde.neural.rows import Rows
+from fde.neural.placing import place
+from fde.neural.schedules import SHAPE_HIDDEN, SHARE_HIDDEN, Refit, Schedules
 from fde.neural.shapes import ShapeFit
-from fde.neural.training import Schedule, diverged
+from fde.neural.training import diverged
 from fde.specs.job import JobSettings
 
-MEAN_HIDDEN, SHAPE_HIDDEN, SHARE_HIDDEN = [48] * 4, [48] * 2, [32] * 3
-BATCH, SMALL_BATCH, SMALL_LOG = 512, 256, 10_000
-RATE = 0.015
-ROWS_PER_STEP, FEWEST_STEPS, MOST_STEPS = 20, 600, 12_000
-SHAPE_STEPS_SHARE = 0.4
-# A replicate starts from the fit, and so needs fewer and smaller steps.
-REPLICATE_STEPS, REPLICATE_RATE = 0.25, 0.5
-MOST_ROUNDS, MOST_OVERFLOW = 3, 0.01
-# What may still change, as a share of the return's spread, when the mean counts as settled or as usable.
-SETTLED, USABLE = 0.25, 1.0
+MOST_OVERFLOW = 0.01
 
 
 def head_for(settings: JobSettings, dimensions: int) -> Head:
@@ -37,91 +28,71 @@ def head_for(settings: JobSettings, dimensions: int) -> Head:
 
 
 @dataclass
+class Fitted:
+    shape: ShapeFit
+    diagnostics: dict[str, Any]
+    held_out: list[dict[str, float]]
+    """For each reward column."""
+
+
 class Stages:
-    rows: Rows
-    payoff: Payoff
-
-    def __post_init__(self) -> None:
-        self.settings = self.rows.task.settings
-        self.model = self.settings.model
-        self.divergence = divergence(self.settings.method, len(self.payoff.scale))
-        self.steps = int(np.clip(len(self.rows) // ROWS_PER_STEP, FEWEST_STEPS, MOST_STEPS))
-
-    def _schedule(self, steps: float, batch: int = BATCH) -> Schedule:
-        model = self.model
-        # Wider layers need smaller steps.
-        rate = RATE * min(1, 64 / max(model.hidden or [64]))
-        return Schedule(model.steps or int(steps), model.batch_size or batch, model.learning_rate or rate)
-
-    def _expect(self, steps: int) -> None:
-        self.rows.trainer.steps_planned = self.rows.trainer.steps_taken + int(
-            steps * (1 + REPLICATE_STEPS * self.settings.replicates)
-        )
+    def __init__(self, rows: LoggedRows, payoff: Payoff) -> None:
+        self.rows, self.payoff, settings = rows, payoff, rows.task.settings
+        self.schedules = Schedules(settings, rows.trainer)
+        self.head = head_for(settings, len(payoff.scale))
+        self.divergence = divergence(settings.method, len(payoff.scale))
 
     def fit_share(self) -> MeanFit:
         share = MeanFit("share", self.payoff.of_leaving(), SHARE_HIDDEN)
-        share.train("", Schedule(int(np.clip(share.steps_needed, FEWEST_STEPS, MOST_STEPS)), BATCH, RATE))
+        share.train("", self.schedules.of_share(share.steps_needed))
         return share
 
-    def fit_return(self) -> tuple[ShapeFit, dict[str, Any]]:
-        is_separate, hidden = self.model.mean == "separate", self.model.hidden or MEAN_HIDDEN
-        head = head_for(self.settings, len(self.payoff.scale))
-        mean = MeanFit("mean", self.payoff, hidden if is_separate else None)
-        steps = min(max(self.steps, mean.steps_needed), MOST_STEPS)
-        self.placing = self._schedule(steps)
-        shape_steps = max(FEWEST_STEPS, SHAPE_STEPS_SHARE * steps) if is_separate else 2 * steps
-        self.shaping = self._schedule(
-            shape_steps, BATCH if is_separate and len(self.rows) > SMALL_LOG else SMALL_BATCH
-        )
-        if is_separate:
-            shape, diagnostics = self._fit_mean(mean, head)
-        else:
-            self._expect(self.shaping.steps)
-            shape, diagnostics = ShapeFit(mean, head, hidden), {}
-        shape.train(self.divergence, self.shaping)
+    def fit_return(self) -> Fitted:
+        rows, schedules = self.rows, self.schedules
+        shape, held_out = self._fit_apart() if schedules.model.mean == "separate" else self._fit_jointly()
         if shape.overflow() > MOST_OVERFLOW:
             raise diverged("its spread grew past what the log's rewards can add up to")
-        if self.model.steps:
-            diagnostics["training_share"] = self.model.steps * self.placing.batch / (steps * BATCH)
-        return shape, diagnostics | {"steps": self.rows.trainer.steps_taken}
+        diagnostics = self.placed.diagnostics | {"steps": rows.trainer.steps_taken}
+        if schedules.model.steps:
+            diagnostics["training_share"] = schedules.share_of_usual(len(rows), shape.mean.steps_needed)
+        return Fitted(shape, diagnostics, held_out)
 
-    def _fit_mean(self, mean: MeanFit, head: Head) -> tuple[ShapeFit, dict[str, Any]]:
-        """Trains in rounds, each twice as long as the last, until little is left to change."""
-        for count in range(1 if self.model.steps else MOST_ROUNDS):
-            schedule = replace(self.placing, steps=self.placing.steps * 2**count)
-            self._expect(schedule.steps + self.shaping.steps)
-            mean.train(str(count), schedule)
-            change, shape = mean.settle(), ShapeFit(mean, head, SHAPE_HIDDEN)
-            if (change := self._relative(change, mean, shape)) < SETTLED:
-                break
-        if not np.isfinite(change):
-            raise diverged("its means overflowed")
-        if change > USABLE:
-            raise FdeError(
-                "not_converged",
-                f"After {self.rows.trainer.steps_taken:,} steps the mean was still moving by {change:.1f} "
-                "times the return's spread. Give it more with model.steps, or lower gamma.",
-            )
-        return shape, {"rounds": count + 1, "last_change": change}
+    def _fit_jointly(self) -> tuple[ShapeFit, list[dict[str, float]]]:
+        self.placed = place(self.rows, self.payoff, self.schedules)
+        self.shaping = self.schedules.of_shape(len(self.rows), self.placed.mean.steps_needed)
+        self.schedules.expect(self.shaping.steps // 2)
+        shape = ShapeFit(self.placed.mean, self.head, self.schedules.hidden)
+        shape.train(self.divergence, self.shaping)
+        return shape, []
 
-    def fit_replicates(self, shape: ShapeFit) -> Iterator[ShapeFit]:
-        rows, weight = self.rows, self.rows.weight
-        placing, shaping = (
-            Schedule(math.ceil(REPLICATE_STEPS * s.steps), s.batch, REPLICATE_RATE * s.rate)
-            for s in (self.placing, self.shaping)
-        )
-        for replicate in range(self.settings.replicates):
-            rows.weight = weight * rows.tensor(rows.task.resampling.of_rows(replicate))
-            twin = shape.copy(str(replicate))
-            if twin.mean.is_separate:
-                twin.mean.train("", placing)
-                twin.mean.settle()
-            twin.train(self.divergence, shaping)
-            yield twin
+    def _fit_apart(self) -> tuple[ShapeFit, list[dict[str, float]]]:
+        rows, held = self.rows, HeldOut(self.rows)
+        with rows.reweighed(~held.mask):
+            trial = place(rows, self.payoff, self.schedules)
+        self.placed = trial.refitted(finish := Refit.to_finish(held.mask.mean()))
+        self.shaping = self.schedules.of_shape(len(rows), trial.mean.steps_needed)
+        shape = ShapeFit(self.placed.mean, self.head, SHAPE_HIDDEN)
+        with rows.reweighed(~held.mask):
+            shape.train(self.divergence, self.shaping)
+        measures = held.measure(shape.copy("trial", trial.mean), self.placed.mean)
+        shape = shape.copy(finish.name, self.placed.mean)
+        shape.train(self.divergence, finish.of(self.shaping))
+        shape.settle()
+        return shape, measures
 
-    def _relative(self, change: float, mean: MeanFit, shape: ShapeFit) -> float:
-        rows = self.rows
-        runs = rows.runs("spread", 0, 4_096)
-        between_states = rows.actions.at(mean.network, runs.states, runs.taken).std(0).max().item()
-        # A return without any spread is judged against the differences between states.
-        return change / max(shape.spread.max().item(), 0.05 * between_states, 1e-3)
+    def fit_replicates(self, shape: ShapeFit) -> list[bytes]:
+        """Each is an archive of its mean's and its shape's networks."""
+        task, trainer = self.rows.task, self.rows.trainer
+
+        def fit(number: int) -> bytes:
+            refit = Refit.for_replicate(number)
+            with self.rows.reweighed(task.resampling.of_rows(number)), trainer.forgetting():
+                twin = shape.copy(refit.name, self.placed.refitted(refit).mean)
+                twin.train(self.divergence, refit.of(self.shaping))
+                if twin.mean.is_separate:
+                    twin.settle()
+            return archive.pack(archive.Stored.of(mean=twin.mean.network.store(), shape=twin.network.store()))
+
+        if task.checkpoints and task.settings.replicates:
+            return task.checkpoints.replicates(task.settings.replicates, fit, trainer.state)
+        return [fit(number) for number in range(task.settings.replicates)]

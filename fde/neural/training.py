@@ -1,7 +1,8 @@
 """The one fitting loop. Each iteration freezes its targets, then takes a few steps toward them."""
 
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -118,12 +119,20 @@ class Trainer:
                 raise diverged("its weights overflowed")
             self._task.progress(min(0.99, (self.steps_taken + step) / self.steps_planned))
             if self._task.checkpoints and self._task.checkpoints.is_due():
-                self._task.checkpoints.save(
-                    archive.pack(archive.Stored(self._saved | _snapshot(stage, state, step, iteration), {}))
-                )
+                self._task.checkpoints.save(self.state(_snapshot(stage, state, step, iteration)))
         self.steps_taken += step
         self._saved = {name: value for name, value in self._saved.items() if not name.startswith(f"{stage}.")}
         self._saved |= _snapshot(stage, network.layers, step, iteration)
+
+    def state(self, unfinished: dict[str, Array] | None = None) -> bytes:
+        return archive.pack(archive.Stored(self._saved | (unfinished or {}), {}))
+
+    @contextmanager
+    def forgetting(self) -> Iterator[None]:
+        """For stages whose result is kept elsewhere, so that checkpoints do not grow with them."""
+        before = dict(self._saved)
+        yield
+        self._saved = before
 
     def _resume(self, stage: str, state: list[Tensor]) -> tuple[int, int]:
         saved = archive.unnest(stage, self._saved)

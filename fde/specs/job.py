@@ -45,7 +45,7 @@ def _named(value: Any) -> Any:
 
 
 FIELDS_OF_KIND = {
-    "neural": {"components", "hidden", "mean", "steps", "batch_size", "learning_rate"},
+    "neural": {"components", "hidden", "mean", "simulate", "steps", "batch_size", "learning_rate"},
     "linear": {"features", "degree", "family", "std"},
 }
 
@@ -59,6 +59,9 @@ class Model(Spec):
     )
     mean: Literal["separate", "joint"] | None = Field(
         None, description="Neural: fit the mean first by least squares, or with the rest by the method."
+    )
+    simulate: StrictBool | None = Field(
+        None, description="Neural: try to fit the mean in a simulator learnt from the log."
     )
     steps: Count | None = Field(None, le=10_000_000, description="Neural: optimiser steps for each stage.")
     batch_size: Count | None = Field(None, le=65_536, description="Neural: rows in each step.")

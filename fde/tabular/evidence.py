@@ -1,5 +1,8 @@
+"""What a fitted table shows about itself."""
+
 import numpy as np
 
+from fde.arrays import Array
 from fde.backup import return_bounds
 from fde.fitting import EVIDENCE_ROWS, Evidence, Task
 from fde.logs.transitions import TERMINAL
@@ -7,30 +10,47 @@ from fde.tabular.counting import Counts
 from fde.tabular.process import solve
 
 
-def gather(task: Task, counts: Counts) -> Evidence:
-    """The standard error is the delta method's: each pair's noise, times how often the policy meets it."""
-    process, backups, gamma = counts.process, counts.backups, task.settings.gamma
-    reward = process.reward[:, 0]
-    means, variances, _ = process.moments(reward)
-    values, state_variances = process.mixed_moments(means, variances)
-    visits = solve((gamma * process.steps).T.tocsr(), counts.start) @ process.choice
-    noise = process.average((reward + gamma * process.at_next(values) - means[process.pair]) ** 2)[:-1]
+def gather(task: Task, counts: Counts) -> list[Evidence]:
+    process, settings = counts.process, task.settings
+    visits = solve((settings.gamma * process.steps).T.tocsr(), counts.start, settings.horizon)
+    return [_of_column(task, counts, visits @ process.choice, column) for column in range(process.columns)]
+
+
+def _of_column(task: Task, counts: Counts, visits: Array, column: int) -> Evidence:
+    """The standard error is the delta method's: each pair's noise, times how often the policy meets it.
+
+    Under a horizon, the values with all of it left stand in for those of later steps.
+    """
+    process, backups, settings = counts.process, counts.backups, task.settings
+    values, state_variances = process.mixed_moments(*process.column_moments[column][:2])
+    later_values = values * (settings.horizon != 1)
+    outcomes = process.reward[:, column] + settings.gamma * process.at_next(later_values)
+    means = process.average(outcomes)
+    noise, seen = process.average((outcomes - means[process.pair]) ** 2)[:-1], counts.pair_rows
     # A pair seen once shows no noise of its own, so each borrows one row's worth from the others.
-    seen = counts.pair_rows
     noise = (noise * seen + noise @ seen / max((seen - 1).sum(), 1)) / seen
 
     rows = slice(min(len(task.log), EVIDENCE_ROWS))
     state, pair, following = counts.state_of[rows], counts.pair_of_row[rows], backups.next_index[rows]
-    later = backups.discount[rows] * values[counts.state_of[following.clip(0)]]
+    later = backups.discount[rows] * later_values[counts.state_of[following.clip(0)]]
     counted = (backups.weight[rows] > 0) & (following >= TERMINAL)
+    surprise = counted * (backups.reward[rows, column] + later - means[pair])
     chosen = process.choice[counts.pair_state, np.arange(len(seen))]
+    # Leaving a row out of an average enlarges its error by a known factor, so nothing need be refitted.
+    others = seen[pair] - 1
+    left_out = (surprise * (others + 1) / others.clip(1))[counted & (others > 0)]
+    held_out = {
+        "held_out_rows": len(left_out),
+        "held_out_bellman_error": float(np.sqrt(left_out @ left_out / max(len(left_out), 1))),
+    }
     return Evidence(
-        surprise=counted * (backups.reward[rows, 0] + later - means[pair]),
+        surprise=surprise,
         state_value=values[state],
         chance=chosen[pair],
         habit=(seen / np.bincount(counts.pair_state, seen)[counts.pair_state])[pair],
         spread=float(np.sqrt(counts.start @ state_variances)),
         standard_error=float(np.sqrt(visits[:-1] ** 2 @ (noise / seen))),
-        memory=1 / max(1 - np.average(backups.discount**2, weights=backups.weight), 1e-9),
-        bounds=return_bounds(backups, backups.reward[:, 0], gamma, None),
+        memory=backups.memory(settings.horizon),
+        bounds=return_bounds(backups, backups.reward[:, column], settings.gamma, settings.horizon),
+        held_out=held_out if len(left_out) else {},
     )

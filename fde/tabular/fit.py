@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from itertools import repeat
 from typing import Any, Self
 
 import numpy as np
@@ -48,7 +49,7 @@ class TabularFit:
     """Kept for vector returns: any weighted sum of them is solved exactly, when it is asked for."""
     replicates: list[Solution]
     diagnostics: dict[str, Any] = field(default_factory=dict)
-    evidence: Evidence | None = None
+    evidence: list[Evidence] = field(default_factory=list)
     _sums: dict[bytes, Solution] = field(default_factory=dict)
 
     @classmethod
@@ -56,9 +57,8 @@ class TabularFit:
         counts = count(task)
         process, states = counts.process, len(counts.states)
         task.progress(0.3)
-        solutions, are_exact = map(
-            list, zip(*(solve_distributions(process, reward) for reward in process.reward.T), strict=True)
-        )
+        solved = map(solve_distributions, repeat(process), process.reward.T, process.column_moments)
+        solutions, are_exact = map(list, zip(*solved, strict=True))
         replicates, starts = (
             resample(task, counts, solutions, are_exact) if task.settings.replicates else ([], np.empty(0))
         )
@@ -80,7 +80,6 @@ class TabularFit:
             "atoms": max(len(solution.atoms) for solution in solutions),
             "exact_atoms": all(are_exact),
         }
-        found = gather(task, counts) if task.has_evidence else None
         return cls(
             task.settings,
             index,
@@ -88,7 +87,7 @@ class TabularFit:
             process if len(solutions) > 1 else None,
             replicates,
             diagnostics,
-            found,
+            gather(task, counts),
         )
 
     def _solution(self, weights: Array) -> tuple[Solution, float]:
@@ -98,7 +97,8 @@ class TabularFit:
         if (key := weights.tobytes()) not in self._sums:
             if len(self._sums) == MOST_CACHED_SUMS:
                 self._sums.clear()
-            self._sums[key] = solve_distributions(self.process, self.process.reward @ weights)[0]
+            reward = self.process.reward @ weights
+            self._sums[key] = solve_distributions(self.process, reward, self.process.moments(reward))[0]
         return self._sums[key], 1.0
 
     def _atoms(self, rows: Array, weights: Array) -> Atoms:

@@ -1,7 +1,5 @@
 """What a table does where the log is silent, or where episodes never end."""
 
-from dataclasses import replace
-
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import dijkstra
@@ -25,7 +23,7 @@ def with_fallback(process: Process, leak: Array, behavior: sparse.csr_array, ass
     choice.eliminate_zeros()
     is_dead_end = np.append(visits[:-2] == 0, [False, False, False])
     next_state = np.where(is_dead_end[process.next_state], states - 2, process.next_state)
-    return replace(process, choice=choice, next_state=next_state)
+    return process.rerouted(next_state, choice)
 
 
 def reached(steps: sparse.csr_array, sources: Array) -> Array:
@@ -42,7 +40,7 @@ def without_endless_loops(process: Process) -> tuple[Process, Array]:
 
     def ended_at(current: Process, states: Array) -> Process:
         is_ending = np.append(states, True)[current.next_state]
-        return replace(current, next_state=np.where(is_ending, ENDED, current.next_state))
+        return current.rerouted(np.where(is_ending, ENDED, current.next_state))
 
     process = ended_at(process, ~can_reach(process, (process.reward != 0).sum(1)))
     if process.gamma < 1 or process.horizon:
@@ -53,7 +51,7 @@ def without_endless_loops(process: Process) -> tuple[Process, Array]:
     if endless[unknown]:
         return ended_at(process, endless), np.ones(process.states, bool)
     next_state = np.where(np.append(endless, False)[process.next_state], unknown, process.next_state)
-    return replace(process, next_state=next_state), endless
+    return process.rerouted(next_state), endless
 
 
 def describe_gaps(task: Task, states: Array, met: Array, has_rows: Array) -> str:

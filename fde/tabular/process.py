@@ -1,6 +1,6 @@
 """A Markov reward process, and the exact moments of its return."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -13,6 +13,8 @@ from fde.errors import FdeError
 MOST_DENSE_STATES = 2_500
 MOST_SWEEPS = 200_000
 ENDED = -1
+Moments = tuple[Array, Array, Array]
+"""The return's mean and variance for each pair, and the range of those means over time."""
 
 
 @dataclass
@@ -54,14 +56,27 @@ class Process:
         """(states, states)"""
         return self.choice @ self.moves
 
+    @property
+    def columns(self) -> int:
+        return int(self.reward.shape[1])
+
+    @cached_property
+    def column_moments(self) -> list[Moments]:
+        return [self.moments(reward) for reward in self.reward.T]
+
+    def rerouted(self, next_state: Array, choice: sparse.csr_array | None = None) -> "Process":
+        changed = replace(self, next_state=next_state, choice=self.choice if choice is None else choice)
+        if np.array_equal(next_state, self.next_state):
+            changed.moves = self.moves
+        return changed
+
     def average(self, per_edge: Array) -> Array:
         return np.bincount(self.pair, self.probability * per_edge, self.pairs)
 
     def at_next(self, per_state: Array) -> Array:
         return np.append(per_state, 0)[self.next_state]
 
-    def moments(self, reward: Array) -> tuple[Array, Array, Array]:
-        """The return's mean and variance for each pair, and the range of those means over time."""
+    def moments(self, reward: Array) -> Moments:
         means, variances = np.zeros(self.pairs), np.zeros(self.pairs)
         if self.horizon is None:
             means = self._pair_values(self.average(reward), self.gamma)

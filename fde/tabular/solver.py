@@ -13,7 +13,7 @@ from fde.backup import possible_returns
 from fde.distributions.atoms import Atoms
 from fde.errors import FdeError
 from fde.tabular import grids
-from fde.tabular.process import MOST_SWEEPS, Process, solve
+from fde.tabular.process import MOST_SWEEPS, Moments, Process, solve
 from fde.tabular.sweep import Routes, Sweep, projection
 
 MOST_EXACT_ATOMS, FINE_ATOMS, COARSE_ATOMS, FEWEST_ATOMS = 8_192, 2_048, 256, 64
@@ -21,6 +21,8 @@ MOST_REWARD_NODES, FEWEST_REWARD_NODES, MOST_ZOOMS = 128, 16, 6
 # Cells in the stored table, products in one sweep and in all, and routes times sweeps.
 TABLE_BUDGET, SWEEP_BUDGET, SOLVE_BUDGET, ROUTE_BUDGET = 2**24, 2**23, 2**29, 2**22
 SWEEPS_PER_HORIZON = 6
+# Rewards of many values give smooth returns, which need less detail in a large table.
+SPLIT_ROUTES, SPLIT_SWEEP_BUDGET = 2**14, 2**21
 EXACT_TOLERANCE, GRID_TOLERANCE = 1e-10, 1e-3
 # A grid widens what is projected on it. Past this share of the spread, that is taken out again.
 SPREAD_TOLERANCE = 0.01
@@ -44,22 +46,25 @@ class Solution:
         )
 
 
-def solve_distributions(process: Process, reward: Array) -> tuple[Solution, bool]:
+def solve_distributions(process: Process, reward: Array, moments: Moments) -> tuple[Solution, bool]:
     """Also says whether the atoms are the exact returns."""
-    solver = _Solver(process, reward, MOST_REWARD_NODES)
+    solver = _Solver(process, reward, moments, MOST_REWARD_NODES)
     pair_masses, atoms, is_exact = solver.run()
     return _matched(solver, pair_masses, atoms, SPREAD_TOLERANCE), is_exact
 
 
 def solve_on(process: Process, reward: Array, atoms: Array, are_exact: bool) -> Solution:
     """Quicker and rougher, for replicates: their means and variances are exact all the same."""
-    solver = _Solver(process, reward, MOST_REWARD_NODES if are_exact else FEWEST_REWARD_NODES)
+    solver = _Solver(
+        process, reward, process.moments(reward), MOST_REWARD_NODES if are_exact else FEWEST_REWARD_NODES
+    )
     sweep, masses, _ = solver.settle(atoms, None, 1e-5 if are_exact else 20 * GRID_TOLERANCE)
     return _matched(solver, sweep.to_pairs(masses), atoms, SPREAD_TOLERANCE * are_exact)
 
 
 def _matched(solver: "_Solver", pair_masses: Array, atoms: Array, tolerance: float) -> Solution:
     process = solver.process
+    pair_masses = pair_masses / pair_masses.sum(1, keepdims=True).clip(1e-300)
     masses = np.vstack([pair_masses, process.choice @ pair_masses])
     means, variances = np.hstack([[solver.means, solver.variances], solver.state_moments])
     held_means = masses @ atoms
@@ -75,18 +80,21 @@ def _matched(solver: "_Solver", pair_masses: Array, atoms: Array, tolerance: flo
 
 
 class _Solver:
-    def __init__(self, process: Process, reward: Array, reward_nodes: int) -> None:
+    def __init__(self, process: Process, reward: Array, moments: Moments, reward_nodes: int) -> None:
         self.process, self.reward = process, reward
-        self.means, self.variances, mean_range = process.moments(reward)
+        self.means, self.variances, mean_range = moments
         self.state_moments = process.mixed_moments(self.means, self.variances)
-        sweeps = 10 + (
+        self.sweeps = sweeps = 10 + (
             process.horizon
             or SWEEPS_PER_HORIZON * solve(process.gamma * process.steps, np.ones(process.states)).max()
         )
-        nodes = int(np.clip(ROUTE_BUDGET / (process.states * sweeps), FEWEST_REWARD_NODES, reward_nodes))
-        self.routes = Routes(process, reward, nodes)
+        nodes = min(ROUTE_BUDGET / (process.states * sweeps), reward_nodes)
+        split = min(nodes, SPLIT_ROUTES / process.states)
+        self.routes = Routes(process, reward, *(int(max(n, FEWEST_REWARD_NODES)) for n in (nodes, split)))
         work = len(self.routes.node) + self.routes.of_states.nnz // 8 + process.states
-        affordable = min(SWEEP_BUDGET, SOLVE_BUDGET / sweeps) / work
+        affordable = (
+            min(SWEEP_BUDGET if self.routes.is_exact else SPLIT_SWEEP_BUDGET, SOLVE_BUDGET / sweeps) / work
+        )
         self.most_atoms = int(max(FEWEST_ATOMS, min(TABLE_BUDGET / process.pairs, affordable)))
 
         spread = math.sqrt(self.variances.max())
@@ -137,7 +145,9 @@ class _Solver:
     ) -> tuple[Sweep, Array, Array]:
         """Returns the operator, the states' masses, and the mass that each atom had to hold."""
         process = self.process
-        sweep = Sweep(process, self.reward, self.routes, atoms)
+        # Single precision loses about 1e-7 of the mass in each sweep.
+        is_rough = 1e-6 * self.sweeps < tolerance
+        sweep = Sweep(process, self.reward, self.routes, atoms, np.float32 if is_rough else float)
         if process.horizon is not None:
             masses = np.tile(projection(atoms, np.zeros(1)).toarray().T, (process.states, 1))
             seen = masses.mean(0)

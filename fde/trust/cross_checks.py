@@ -12,6 +12,8 @@ from fde.specs.trust import CrossCheck
 # The share of the discount that may be cut off by episodes that stop early.
 CUT_OFF = 0.01
 LARGEST_LOG_RATIO = 200
+# Ratios of true densities average 1. Others, such as those of unclipped actions, would mislead.
+DENSITY_TOLERANCE = 0.2
 
 
 def _within_episodes(terms: Array, first: Array, episode: Array) -> Array:
@@ -20,7 +22,9 @@ def _within_episodes(terms: Array, first: Array, episode: Array) -> Array:
 
 
 def cross_checks(task: Task, evidence: Evidence, points: list[float]) -> list[CrossCheck]:
-    """For episodes from their first rows, with discrete actions. `points` are where the CDF is wanted."""
+    """For episodes from their first rows, if the policy has a chance or a density for each action.
+
+    `points` are where the CDF is wanted."""
     log, settings = task.log, task.settings
     if (
         evidence.chance is None
@@ -28,6 +32,7 @@ def cross_checks(task: Task, evidence: Evidence, points: list[float]) -> list[Cr
         or log.episode is None
         or settings.start != "first"
         or log.weight is not None
+        or settings.horizon is not None
     ):
         return []
     rows = len(evidence.surprise)
@@ -43,6 +48,8 @@ def cross_checks(task: Task, evidence: Evidence, points: list[float]) -> list[Cr
         evidence.chance[:rows],
         (evidence.habit if log.propensity is None else log.propensity)[:rows],
     )
+    if not log.is_discrete and abs(np.mean(chance / habit.clip(1e-12)) - 1) > DENSITY_TOLERANCE:
+        return []
     is_ruled_out = _within_episodes(chance == 0, first, episode) > 0
     log_ratio = _within_episodes(np.log(np.where(chance > 0, chance, 1) / habit.clip(1e-12)), first, episode)
     ratio, discount = (
@@ -64,7 +71,13 @@ def cross_checks(task: Task, evidence: Evidence, points: list[float]) -> list[Cr
     ]
     weights, returns = ratio[last], np.add.reduceat(discount * log.rewards[:rows, 0], first)
     is_cut = log.next_index[last] != TERMINAL
-    if weights.any() and np.average(is_cut * discount[last] * settings.gamma, weights=weights) < CUT_OFF:
+    # A Gaussian's guess at the logged policy is too rough to stand without the model beside it.
+    is_dependable = log.is_discrete or source == "logged"
+    if (
+        is_dependable
+        and weights.any()
+        and np.average(is_cut * discount[last] * settings.gamma, weights=weights) < CUT_OFF
+    ):
         weights = weights / weights.sum()
         mean = weights @ returns
         checks.append(

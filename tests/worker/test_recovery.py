@@ -5,7 +5,7 @@ from tests import logs
 from tests.logs import UNIFORM
 from tests.service import Server, until
 
-LONG = {"gamma": 0.9, "model": {"kind": "neural", "steps": 1500}}
+LONG = {"gamma": 0.9, "model": {"kind": "neural", "steps": 400}}
 
 
 @pytest.fixture(scope="module")
