@@ -54,6 +54,7 @@ class Settings(BaseSettings):
     query_processes: PositiveInt = 2
     lease_seconds: PositiveFloat = 15
     checkpoint_seconds: PositiveFloat = 60
+    replicate_seconds: PositiveFloat = 10
     gpu_queue: bool = False
 
     @field_validator(*URL_STARTS)

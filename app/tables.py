@@ -175,7 +175,7 @@ class Task(Base):
     __tablename__ = "tasks"
 
     id: Mapped[str] = mapped_column(primary_key=True)
-    """The id of the resource that it works on."""
+    """The id of the resource that it works on. A part of that work adds a dot and its name."""
     project_id: Mapped[str] = mapped_column(ForeignKey("projects.id"))
     kind: Mapped[str]
     queue: Mapped[str]

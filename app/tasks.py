@@ -12,6 +12,7 @@ from app.tables import Resource, Task, now
 from fde.errors import FdeError
 
 RESEND_SECONDS = 3
+FOREVER = 1e15
 
 
 @dataclass(frozen=True)
@@ -22,23 +23,38 @@ class Lease:
     attempt: int
     crashes: int
 
+    @property
+    def resource_id(self) -> str:
+        return self.id.partition(".")[0]
+
+
+def parts_prefix(task_id: str) -> str:
+    return f"{task_id}."
+
+
+def is_part_of(task_id: str) -> ColumnElement[bool]:
+    return Task.id.startswith(parts_prefix(task_id), autoescape=True)
+
+
+def add(backend: Backend, session: Session, task: Task) -> None:
+    task_id, queue, task.sent_at = task.id, task.queue, time.time()
+    session.add(task)
+    after_commit(session, lambda: backend.broker.send(task_id, queue))
+
 
 def enqueue(backend: Backend, session: Session, resource: Resource, queue: str) -> None:
-    session.add(
-        Task(
-            id=resource.id,
-            project_id=resource.project_id,
-            kind=resource.noun,
-            queue=queue,
-            sent_at=time.time(),
-        )
+    add(
+        backend,
+        session,
+        Task(id=resource.id, project_id=resource.project_id, kind=resource.noun, queue=queue),
     )
-    after_commit(session, lambda: backend.broker.send(resource.id, queue))
 
 
 def withdraw(session: Session, task_id: str) -> bool:
     """Its worker, if it has one, stops at the next renewal. Says whether the task was still there."""
-    return session.scalar(delete(Task).where(Task.id == task_id).returning(Task.id)) is not None
+    was_there = session.scalar(delete(Task).where(Task.id == task_id).returning(Task.id)) is not None
+    session.execute(delete(Task).where(is_part_of(task_id)))
+    return was_there
 
 
 def _is_free() -> ColumnElement[bool]:
@@ -62,6 +78,11 @@ def _update(session: Session, lease: Lease, **values: object) -> bool:
 
 def renew(session: Session, lease: Lease, seconds: float) -> bool:
     return _update(session, lease, lease_until=time.time() + seconds)
+
+
+def park(session: Session, lease: Lease) -> bool:
+    """Nobody can claim the task until it is released."""
+    return _update(session, lease, lease_until=FOREVER)
 
 
 def release(backend: Backend, session: Session, lease: Lease, crashed: bool) -> bool:

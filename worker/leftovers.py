@@ -16,10 +16,10 @@ def remove_leftovers(backend: Backend, table: type[Resource], lease: Lease) -> N
 
 
 def _unneeded(backend: Backend, table: type[Resource], lease: Lease) -> list[str]:
-    prefix = f"{table.__tablename__}/{lease.id}"
+    prefix = f"{table.__tablename__}/{lease.resource_id}"
     with backend.database.reading() as session:
-        resource = session.get(table, lease.id)
-        if resource is None or (table is Job and session.get(Task, lease.id) is None):
+        resource = session.get(table, lease.resource_id)
+        if resource is None or (table is Job and session.get(Task, lease.resource_id) is None):
             return [prefix]
     if isinstance(resource, Dataset):
         # A later attempt may be writing under its own number.

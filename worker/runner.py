@@ -8,12 +8,13 @@ import structlog
 from sqlalchemy import func, update
 from sqlalchemy.exc import SQLAlchemyError
 
-from app import tasks
+from app import replicates, tasks
 from app.backend import Backend
 from app.children import Child, CrashedError
 from app.comparisons import job_settled
 from app.failures import UNAVAILABLE, as_error
 from app.outcomes import Outcome
+from app.replicates import HandedOut
 from app.tables import Comparison, Dataset, Encoder, Job, Policy, Report, Resource, now
 from app.tasks import Lease
 from fde.errors import FdeError
@@ -43,6 +44,7 @@ KINDS = {
         Kind(Comparison, "app.work.measures:rank_policies", "succeeded"),
     )
 }
+KINDS[replicates.KIND] = KINDS[Job.noun]
 
 
 class InterruptedWorkError(Exception):
@@ -98,14 +100,14 @@ class Runner:
             "task", kind=lease.kind, id=lease.id, attempt=lease.attempt, ending=ending, seconds=seconds
         )
 
-    def _work(self, lease: Lease) -> Outcome:
+    def _work(self, lease: Lease) -> Outcome | HandedOut:
         if lease.attempt > MOST_ATTEMPTS:
             raise FdeError("crashed", f"The work lost its worker {MOST_ATTEMPTS} times.", 500)
         settings = self.backend.settings
         is_check = lease.kind in (Policy.noun, Encoder.noun)
         child = Child(self.backend)
         try:
-            outcome: Outcome = child.call(
+            outcome: Outcome | HandedOut = child.call(
                 KINDS[lease.kind].function,
                 lease,
                 seconds=settings.check_seconds if is_check else settings.task_seconds,
@@ -122,7 +124,8 @@ class Runner:
             with self.backend.database.writing() as session:
                 if not tasks.renew(session, lease, self.backend.settings.lease_seconds):
                     raise InterruptedWorkError
-                session.execute(update(Job).where(Job.id == lease.id).values(progress=progress))
+                behind = update(Job).where(Job.id == lease.id, Job.progress < progress)
+                session.execute(behind.values(progress=progress))
         except SQLAlchemyError as error:
             # The work goes on while the database is away. If another takes over, we learn it later.
             as_error(error)
@@ -134,9 +137,17 @@ class Runner:
             session.execute(update(Job).where(Job.id == lease.id).values(status="queued"))
         return "crashed" if crashed else "released"
 
-    def _settle(self, lease: Lease, outcome: Outcome | FdeError) -> str:
+    def _settle(self, lease: Lease, outcome: Outcome | HandedOut | FdeError) -> str:
         kind = KINDS[lease.kind]
         with self.backend.database.writing() as session:
+            if lease.kind == replicates.KIND:
+                return "done" if replicates.finish_part(self.backend, session, lease) else "withdrawn"
+            if isinstance(outcome, HandedOut):
+                return (
+                    "waiting"
+                    if replicates.hand_out(self.backend, session, lease, outcome.parts)
+                    else "withdrawn"
+                )
             if not tasks.finish(session, lease):
                 return "withdrawn"
             resource = session.get_one(kind.table, lease.id)
