@@ -36,11 +36,11 @@ def _batches(log: dict[str, Array], size: int, rng: np.random.Generator) -> Any:
         )
 
 
-def fit(problem: Problem, seed: int, tuned: bool) -> Array:
-    """Returns the sorted quantile heads at the truth's pairs."""
+def fit(problem: Problem, seed: int, tuned: bool, pairs: dict[str, Array] | None = None) -> Array:
+    """Returns the sorted quantile heads at the given pairs, or else at the truth's."""
     torch.set_num_threads(1)
     d3rlpy.seed(seed)
-    rng, log, pairs = np.random.default_rng(seed), collect_log(problem, seed), truth(problem)
+    rng, log, pairs = np.random.default_rng(seed), collect_log(problem, seed), pairs or truth(problem)
     states, continuous = log["observations"], problem.target.clip is not None
     centre, spread = (states.mean(0), states.std(0)) if tuned else (0, 1)
     # The tuning is generous: it reads the returns' spread off the truth.

@@ -111,7 +111,10 @@ def greenhouse() -> Problem:
         heat, noise = actions[:, 0], rng.standard_normal((3, len(states)))
         inside = inside + 0.2 * (outside - inside) + heat + 1.5 * sun + 0.7 * noise[0]
         growth = (1 + sun) * np.exp(-(((inside - 22) / 3) ** 2))
-        outside, sun = 9 + 0.85 * (outside - 9) + 2 * noise[1], np.clip(0.15 + 0.7 * sun + 0.2 * noise[2], 0, 1)
+        outside, sun = (
+            9 + 0.85 * (outside - 9) + 2 * noise[1],
+            np.clip(0.15 + 0.7 * sun + 0.2 * noise[2], 0, 1),
+        )
         return np.c_[inside, outside, sun], growth - 0.15 * heat, np.zeros(len(states), bool)
 
     target = Controller([[-0.5, -0.2, -1]], [15.2], 0.3, (0, 7))
