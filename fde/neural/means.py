@@ -42,8 +42,11 @@ class Step:
 
 
 class MeanFit:
-    def __init__(self, stage: str, payoff: Payoff, hidden: list[int] | None) -> None:
-        """Without hidden layers the mean stays zero, and the shape network has to find it."""
+    def __init__(self, stage: str, payoff: Payoff, hidden: list[int] | None, tightness: int = 1) -> None:
+        """Without hidden layers the mean stays zero, and the shape network has to find it.
+
+        `tightness` is a factor on the prior that drops columns.
+        """
         self.stage, self.payoff, self.rows = stage, payoff, payoff.rows
         rows = payoff.rows
         inputs, outputs = rows.actions.widths(rows.width, len(payoff.scale))
@@ -51,7 +54,7 @@ class MeanFit:
         self.is_separate = hidden is not None
         self.network.layers[-1].zero_()
         self._prior = Prior.around(
-            self.network, INPUT_PRECISION, HIDDEN_PRECISION * max(1, THIN_LOG / len(rows))
+            self.network, tightness * INPUT_PRECISION, HIDDEN_PRECISION * max(1, THIN_LOG / len(rows))
         )
         lookahead = min(1 / (1 - (rows.trace * rows.discount).mean().clamp(max=0.99).item()), RUN_LENGTH / 2)
         self.iterations_needed = math.ceil(HORIZONS * payoff.steps / (lookahead if self.is_separate else 1))

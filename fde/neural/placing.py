@@ -8,6 +8,7 @@ from torch import Tensor
 
 from fde.arrays import Array
 from fde.errors import FdeError
+from fde.neural.held_out import HeldOut
 from fde.neural.logged import LoggedRows
 from fde.neural.means import MeanFit
 from fde.neural.paths import Spread
@@ -24,6 +25,9 @@ SETTLED, USABLE = 0.25, 1.0
 MOST_KINDS, FEWEST_STEPS_ON = 32, 50
 # A simulator is refuted by an error of this many times what chance gives, and this share of the spread.
 REFUTING_RATIO, REFUTING_SHARE = 1.6, 0.08
+CROWDED, TIGHTNESSES = 500, (4, 16, 64)
+# Ratios of squared errors: held-out to seen, and after tightening to before.
+MEMORISED, WORTH_TIGHTENING = 1.25, 0.9
 
 
 @dataclass
@@ -49,26 +53,21 @@ class Placed:
         return replace(self, mean=learner.on(self.mean.payoff), simulated=simulated)
 
 
-def place(rows: LoggedRows, payoff: Payoff, schedules: Schedules) -> Placed:
-    model, found = rows.task.settings.model, {}
-    steps = Steps(rows, payoff.centred) if model.simulate else None
+def place(rows: LoggedRows, payoff: Payoff, schedules: Schedules, held: HeldOut) -> Placed:
+    """The held-out rows must have no weight."""
+    found: dict[str, Any] = {}
+    steps = Steps(rows, payoff.centred) if schedules.model.simulate else None
     if steps is not None and _can_simulate(rows, steps):
         simulator = Simulator(rows, steps)
         simulator.fit(schedules.of_simulator(len(rows)))
         simulated = SimulatedMean.start(simulator, payoff, schedules.hidden)
         placed = _in_rounds(simulated.mean, payoff, schedules, simulated)
-        errors, unit = simulated.errors(payoff), _unit(placed.mean)
-        found = {
-            "simulator_error": float((errors.error / unit).max()),
-            "simulator_noise": float((errors.noise / unit).max()),
-        }
-        is_borne_out = errors.error <= np.maximum(REFUTING_RATIO * errors.noise, REFUTING_SHARE * unit)
-        if is_borne_out.all() and placed.diagnostics["last_change"] <= USABLE:
-            return replace(placed, diagnostics=placed.diagnostics | found | {"mean_from": "simulator"})
-    mean = MeanFit("mean", payoff, schedules.hidden if model.mean == "separate" else None)
-    if not mean.is_separate:
-        return Placed(mean, None, schedules.of_mean(len(rows), mean.steps_needed), schedules, 1, {})
-    placed = _in_rounds(mean, payoff, schedules, None)
+        if placed.diagnostics["last_change"] <= USABLE:
+            errors, unit = simulated.errors(payoff), _unit(placed.mean)
+            found = {"simulator_error": float((errors.error / unit).max())}
+            if (errors.error <= np.maximum(REFUTING_RATIO * errors.noise, REFUTING_SHARE * unit)).all():
+                return replace(placed, diagnostics=placed.diagnostics | found | {"mean_from": "simulator"})
+    placed = _on_the_log(payoff, schedules, held)
     if not np.isfinite(change := placed.diagnostics["last_change"]):
         raise diverged("its means overflowed")
     if change > USABLE:
@@ -78,6 +77,27 @@ def place(rows: LoggedRows, payoff: Payoff, schedules: Schedules) -> Placed:
             "times the return's spread. Give it more with model.steps, or lower gamma.",
         )
     return replace(placed, diagnostics=placed.diagnostics | found | {"mean_from": "log"})
+
+
+def unplaced(payoff: Payoff, schedules: Schedules) -> Placed:
+    """A mean of zero, for a shape that has to find its own."""
+    mean = MeanFit("mean", payoff, None)
+    return Placed(mean, None, schedules.of_mean(len(payoff.rows), mean.steps_needed), schedules, 1, {})
+
+
+def _on_the_log(payoff: Payoff, schedules: Schedules, held: HeldOut) -> Placed:
+    """Among many columns, a fit that does far worse on the held-out rows is tried with a tighter prior."""
+    rows, best = payoff.rows, _in_rounds(MeanFit("mean", payoff, schedules.hidden), payoff, schedules, None)
+    for tightness in TIGHTNESSES if held.mask.any() and len(rows) < CROWDED * rows.width else ():
+        error = held.squared_error(best.mean).sum()
+        if error < MEMORISED * held.squared_error(best.mean, seen=True).sum():
+            break
+        learner = MeanFit(f"mean held {tightness}-fold", payoff, schedules.hidden, tightness)
+        tighter = _in_rounds(learner, payoff, schedules, None)
+        if held.squared_error(tighter.mean).sum() > WORTH_TIGHTENING * error:
+            break
+        best = tighter
+    return best
 
 
 def _can_simulate(rows: LoggedRows, steps: Steps) -> bool:

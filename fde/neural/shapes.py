@@ -17,6 +17,8 @@ from fde.neural.rows import Runs
 from fde.neural.training import Lesson, Prior, Schedule
 
 INPUT_PRECISION, HIDDEN_PRECISION = 0.03, 1.0
+# With many columns to a row, some would seem to move the shape by chance.
+CROWDING = 100
 MOST_STEPS_PER_ITERATION, HORIZONS = 16, 4
 VARIANCE_WEIGHT, VARIANCE_FLOOR = 0.1, 0.1
 OVERFLOW = 1.5
@@ -50,7 +52,9 @@ class ShapeFit:
         inputs = lifted(mean.network, rows.states.new_zeros(1, inputs)).shape[1]
         self.network = rows.trainer.network("shape", [inputs, *hidden, outputs])
         self.network.layers[-1][-1] = head.start().repeat(outputs // head.width)
-        self._prior = Prior.around(self.network, INPUT_PRECISION, HIDDEN_PRECISION)
+        self._prior = Prior.around(
+            self.network, INPUT_PRECISION + CROWDING * rows.width / len(rows), HIDDEN_PRECISION
+        )
         self.spread = Spread.around(mean)
 
     def overflow(self) -> float:

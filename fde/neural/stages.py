@@ -11,7 +11,7 @@ from fde.neural.held_out import HeldOut
 from fde.neural.logged import LoggedRows
 from fde.neural.means import MeanFit
 from fde.neural.payoff import Payoff
-from fde.neural.placing import place
+from fde.neural.placing import place, unplaced
 from fde.neural.schedules import SHAPE_HIDDEN, SHARE_HIDDEN, Refit, Schedules
 from fde.neural.shapes import ShapeFit
 from fde.neural.training import diverged
@@ -58,7 +58,7 @@ class Stages:
         return Fitted(shape, diagnostics, held_out)
 
     def _fit_jointly(self) -> tuple[ShapeFit, list[dict[str, float]]]:
-        self.placed = place(self.rows, self.payoff, self.schedules)
+        self.placed = unplaced(self.payoff, self.schedules)
         self.shaping = self.schedules.of_shape(len(self.rows), self.placed.mean.steps_needed)
         self.schedules.expect(self.shaping.steps // 2)
         shape = ShapeFit(self.placed.mean, self.head, self.schedules.hidden)
@@ -68,7 +68,7 @@ class Stages:
     def _fit_apart(self) -> tuple[ShapeFit, list[dict[str, float]]]:
         rows, held = self.rows, HeldOut(self.rows)
         with rows.reweighed(~held.mask):
-            trial = place(rows, self.payoff, self.schedules)
+            trial = place(rows, self.payoff, self.schedules, held)
         self.placed = trial.refitted(finish := Refit.to_finish(held.mask.mean()))
         self.shaping = self.schedules.of_shape(len(rows), trial.mean.steps_needed)
         shape = ShapeFit(self.placed.mean, self.head, SHAPE_HIDDEN)

@@ -1,5 +1,8 @@
 """Closed forms against numerical integration, and the property that makes a method valid."""
 
+import os
+import subprocess
+import sys
 from itertools import pairwise
 
 import numpy as np
@@ -13,6 +16,7 @@ from fde.distributions.gaussian_mixture import GaussianMixture
 from fde.divergences import kernels
 from fde.specs.job import Method
 from tests.fde.test_distributions import random_mixture, tensor
+from tests.service import slow
 
 GRID = np.linspace(-60, 60, 60_001)
 RNG = np.random.default_rng(0)
@@ -184,3 +188,22 @@ def test_quantile_regression_is_least_at_the_quantiles():
     values = torch.tensor([[49.5, 149.5, 249.5, 349.5]], requires_grad=True)
     (slopes,) = torch.autograd.grad(loss_of("qr")(Atoms(even, values), backup, RNG).sum(), values)
     assert slopes[0] == pytest.approx([0] * 4, abs=1e-6)
+
+
+@pytest.mark.parametrize("compiler", [pytest.param(None, marks=slow), "no-such-compiler"])
+def test_the_energy_of_many_components_is_right_with_or_without_a_compiler(compiler, tmp_path):
+    script = """if True:
+        import torch
+        from fde.distributions.gaussian_mixture import GaussianMixture
+        from fde.divergences.energy import energy
+
+        model, backup = torch.rand(2, 3, 8, 70, generator=torch.Generator().manual_seed(0)).double()
+        found = []
+        for precision in (torch.float32, torch.float64):
+            parts = model.to(precision).requires_grad_()
+            loss = energy(1)(GaussianMixture(*parts), GaussianMixture(*backup.to(precision)), None)
+            found.append((loss.double(), torch.autograd.grad(loss.sum(), parts)[0].double()))
+        torch.testing.assert_close(*found, rtol=1e-4, atol=1e-3)
+    """
+    settings = {"TORCHINDUCTOR_CACHE_DIR": str(tmp_path)} | ({"CXX": compiler} if compiler else {})
+    assert subprocess.run([sys.executable, "-c", script], env=os.environ | settings).returncode == 0

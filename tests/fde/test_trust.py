@@ -1,9 +1,10 @@
 import numpy as np
 import polars as pl
 import pytest
+from scipy import stats
 
 from fde.errors import FdeError
-from tests.logs import ask, fit, gaussian_walk
+from tests.logs import LEVELS, ask, fit, gaussian_walk, w1
 
 ALWAYS_1 = {"kind": "constant", "action": 1}
 
@@ -24,6 +25,11 @@ def visits(episodes=400, length=8, trait=0.0, seed=0):
             "propensity": 0.5,
         }
     )
+
+
+def echoes():
+    """Each action pays a step later, and the state does not say what the last one was."""
+    return visits().with_columns(reward=pl.col("reward") + 2 * pl.col("action").shift(fill_value=0))
 
 
 def half_width(interval):
@@ -77,10 +83,88 @@ def test_cross_checks_agree_with_a_known_return():
         (visits(30), {"gamma": 1}, "data"),
         (gaussian_walk(2_000), {"gamma": 0.9, "model": {"kind": "neural", "steps": 100}}, "convergence"),
         (gaussian_walk(500), {"gamma": 0}, "small_log"),
+        (echoes(), {"gamma": 0.5}, "markov"),
+        (visits(trait=1), {"gamma": 1, "horizon": 6}, "markov"),
+        (visits(trait=1), {"gamma": 0.9, "model": {"kind": "linear"}}, "markov"),
+        (
+            visits().with_columns(reward=pl.col("reward") - 500 * (pl.int_range(3_200) == 9)),
+            {"gamma": 1},
+            "tail",
+        ),
     ],
-    ids=["a hidden trait", "few rows", "little training", "a small log"],
+    ids=[
+        "a hidden trait",
+        "few rows",
+        "little training",
+        "a small log",
+        "a late effect",
+        "a horizon",
+        "a linear model",
+        "one disaster",
+    ],
 )
 def test_the_verdict_names_what_is_wrong(table, settings, check):
     verdict = fit(table, ALWAYS_1, **settings).result.verdict
     assert verdict.level == "doubtful"
     assert check in [reason.check for reason in verdict.reasons]
+
+
+def test_the_verdict_names_the_reward_column_that_is_in_doubt():
+    table = visits(2_000, 4).with_columns(pain=visits(2_000, 4, trait=1)["reward"])
+    result = fit(table, ALWAYS_1, {"columns": {"reward": ["reward", "pain"]}}, gamma=1).result
+    assert [(reason.check, reason.detail[:5]) for reason in result.verdict.reasons] == [("markov", "pain:")]
+
+
+@pytest.mark.parametrize("kind", ["tabular", "linear"])
+def test_the_held_out_error_of_an_average_is_that_of_leaving_each_row_out(kind):
+    rewards = np.random.default_rng(0).normal(size=12)
+    table = {"state": 0, "action": 0, "reward": rewards, "terminated": True}
+    errors = [reward - np.delete(rewards, row).mean() for row, reward in enumerate(rewards)]
+    found = fit(table, gamma=1, model={"kind": kind}).result.diagnostics
+    assert found["held_out_bellman_error"] == pytest.approx(np.sqrt(np.mean(np.square(errors))))
+
+
+def test_a_sound_network_is_calibrated_on_held_out_rows():
+    table, model = gaussian_walk(6_000), {"kind": "neural", "simulate": False}
+    result = fit(table, ALWAYS_1, gamma=0.5, model=model).result
+    found = result.diagnostics
+    assert found["held_out_rows"] == pytest.approx(600, abs=32)
+    # The reward's noise, and that of the next state times its discounted slope of 4/3.
+    assert found["held_out_bellman_error"] == pytest.approx(np.hypot(1, 1 / 3), rel=0.08)
+    assert found["held_out_calibration"] == pytest.approx(0.91, abs=0.03)
+    assert result.verdict.level == "sound"
+
+
+def test_a_network_does_not_memorise_a_log_of_many_idle_columns():
+    rng = np.random.default_rng(0)
+    table = {"state": rng.normal(size=(2_000, 100)), "action": 0, "reward": rng.normal(size=2_000)}
+    items = ask(fit(table, gamma=0), states=rng.normal(size=(50, 100)).tolist(), quantiles=LEVELS.tolist())
+    assert np.mean([item.std for item in items]) == pytest.approx(1, abs=0.08)
+    # Least squares on these columns would be off by about 0.18.
+    assert w1(items, stats.norm.ppf(LEVELS)) < 0.25
+
+
+def test_a_shape_that_has_not_been_learnt_is_miscalibrated():
+    table = gaussian_walk(10_000).with_columns(
+        reward=np.random.default_rng(0).choice([-1, 0, 1], 10_000, p=[0.1, 0.8, 0.1])
+    )
+    result = fit(
+        table.with_columns(pl.col("reward") + table["state"] / 100),
+        gamma=0,
+        model={"kind": "neural", "steps": 1},
+    ).result
+    assert "calibration" in [reason.check for reason in result.verdict.reasons]
+
+
+@pytest.mark.parametrize("is_logged", [False, True])
+def test_cross_checks_with_continuous_actions(is_logged):
+    rng, model = np.random.default_rng(0), {"kind": "neural", "steps": 100}
+    action = rng.normal(size=4_000).clip(-1, 1)
+    density = np.where(np.abs(action) == 1, stats.norm.cdf(-1), stats.norm.pdf(action))
+    table = visits(4_000, 1).with_columns(action=action, reward=3 * action, propensity=density)
+    policy = {"kind": "constant", "action": 0.5, "noise_std": 0.5, "clip": [-1, 1]}
+    checks = fit(
+        table if is_logged else table.drop("propensity"), policy, gamma=1, model=model
+    ).result.cross_checks
+    truth = 3 * rng.normal(0.5, 0.5, 10**6).clip(-1, 1).mean()
+    assert [check.mean for check in checks] == pytest.approx([truth] * (1 + is_logged), abs=0.06)
