@@ -57,7 +57,9 @@ def main() -> None:
 
     problems = train()
     # The same draws for each, so that close checkpoints are told apart.
-    true = np.array([first_pairs(problem, 400_000, np.random.default_rng(1))["returns"].mean() for problem in problems])
+    true = np.array(
+        [first_pairs(problem, 400_000, np.random.default_rng(1))["returns"].mean() for problem in problems]
+    )
     standings = rank({place: ours.fit(p, collect_log(p, 0)) for place, p in enumerate(problems)}, "mean")
     found = {
         "fde": np.array([standing.value for standing in sorted(standings, key=lambda each: each.policy)]),

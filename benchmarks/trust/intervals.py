@@ -1,9 +1,9 @@
 """How often 95% intervals hold the truth, and how wide they are against the estimates' real scatter.
 
-python -m benchmarks.trust.intervals [--quick]
+python -m benchmarks.trust.intervals [machine] [greenhouse] [trading] [--quick]
 """
 
-import sys
+import argparse
 import time
 
 import numpy as np
@@ -11,7 +11,7 @@ import torch
 from numpy.random import Generator
 
 from benchmarks.accuracy import ours, scoring
-from benchmarks.accuracy.reporting_problems import greenhouse
+from benchmarks.accuracy.reporting_problems import greenhouse, trading
 from benchmarks.accuracy.simulation import Array, Controller, Problem, collect_log, roll_out, truth
 from benchmarks.reporting import markdown_table
 from fde.specs.query import Query
@@ -64,12 +64,20 @@ def measure(problem: Problem, logs: int, replicates: int) -> list[list[object]]:
     return rows
 
 
+RUNS = {
+    "machine": (machine(), 200, 200),
+    "greenhouse": (greenhouse(), 40, 10),
+    "trading": (trading(), 40, 10),
+}
+
 if __name__ == "__main__":
     torch.set_num_threads(1)
-    is_quick = "--quick" in sys.argv
-    rows = measure(machine(), 3 if is_quick else 200, 200) + (
-        [] if is_quick else measure(greenhouse(), 40, 10)
-    )
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("problems", nargs="*", default=list(RUNS))
+    parser.add_argument("--quick", action="store_true")
+    arguments = parser.parse_args()
+    runs = [(machine(), 3, 200)] if arguments.quick else [RUNS[name] for name in arguments.problems]
+    rows = [row for run in runs for row in measure(*run)]
     print(
         markdown_table(
             ["Problem", "Logs", "Replicates", "Figure", "Covered", "Width", "CPU s", "Without"], rows

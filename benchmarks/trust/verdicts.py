@@ -9,6 +9,7 @@ python -m benchmarks.trust.verdicts [--tuning]
 import sys
 from collections import Counter
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import torch
@@ -19,7 +20,7 @@ from benchmarks.reporting import markdown_table
 from fde.errors import FdeError
 from fde.evaluation import evaluate
 
-BAD = 0.25
+BAD, SEEDS = 0.25, 3
 CONDITIONS = ["as it is", "little data", "poor coverage", "hidden column", "little training"]
 
 
@@ -54,9 +55,9 @@ if __name__ == "__main__":
     torch.set_num_threads(1)
     tally: Counter[tuple[str, str]] = Counter()
     for problem in (tuning_problems if "--tuning" in sys.argv else reporting_problems).PROBLEMS:
-        for condition in CONDITIONS:
-            w1, checks = outcome(problem, condition, 0)
-            print(problem.name, condition, w1, *checks, sep="\t", flush=True)
+        for condition, seed in product(CONDITIONS, range(SEEDS)):
+            w1, checks = outcome(problem, condition, seed)
+            print(problem.name, condition, seed, w1, *checks, sep="\t", flush=True)
             tally[
                 "refused" if np.isnan(w1) else "bad" if w1 > BAD else "good",
                 "flagged" if checks else "passed",

@@ -9,13 +9,13 @@ import numpy as np
 from fde.neural.training import Schedule, Trainer
 from fde.specs.job import JobSettings, Model
 
-MEAN_HIDDEN, SHAPE_HIDDEN, SHARE_HIDDEN = [48] * 4, [48] * 2, [32] * 3
+MEAN_HIDDEN, SHAPE_HIDDEN, SHARE_HIDDEN = [48] * 4, [48] * 3, [32] * 3
 BATCH, SMALL_BATCH, RATE = 512, 256, 0.015
 ROWS_PER_STEP, FEWEST_STEPS, MOST_STEPS = 20, 500, 12_000
 SIMULATOR, CHAINS = Schedule(steps=700, batch=256, rate=0.02), 2_048
 # Simulated rows carry no noise in their rewards, and repay as much more training as this many logged ones.
 SIMULATED_ROWS_WORTH = 14_000
-SHAPE_STEPS_SHARE, SMALL_LOG = 0.4, 10_000
+SHAPE_STEPS_SHARE, SMALL_LOG = 0.55, 10_000
 REPLICATE_STEPS, REPLICATE_RATE = 0.25, 1.0
 
 
