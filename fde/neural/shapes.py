@@ -13,7 +13,7 @@ from fde.neural.heads import Head
 from fde.neural.means import MeanFit
 from fde.neural.network import Network
 from fde.neural.paths import SPREAD_ROWS, Paths, Spread, follow
-from fde.neural.rows import Runs
+from fde.neural.rows import RUN_LENGTH, Runs
 from fde.neural.training import Lesson, Prior, Schedule
 
 INPUT_PRECISION, HIDDEN_PRECISION = 0.03, 1.0
@@ -22,7 +22,7 @@ CROWDING = 100
 MOST_STEPS_PER_ITERATION, HORIZONS = 16, 4
 VARIANCE_WEIGHT, VARIANCE_FLOOR = 0.1, 0.1
 OVERFLOW = 1.5
-SETTLING_PASSES, SETTLING_PARTS, MOST_SETTLING = 4, 4, 1.2
+SETTLING_PASSES, SETTLING_PARTS, SETTLING_RANGE = 4, 4, (0.7, 1.4)
 # One far-out row must not swamp the optimiser's memory of ordinary gradients.
 STEEPEST_SLOPE = 30
 # In units of the spread. Without it, half of an atom would fall outside a quantile that sits on it.
@@ -99,12 +99,8 @@ class ShapeFit:
         An error that all pairs share fades slowly, and the logged policy's wider spreads leak into
         those of the pairs beside them.
         """
-        rows, stage, totals = (
-            self.rows,
-            f"{self._stage} settling",
-            torch.zeros(2, device=self.rows.states.device),
-        )
-        units = torch.eye(len(self.spread.size)).to(totals)
+        rows, stage, sums = self.rows, f"{self._stage} settling", []
+        units = torch.eye(len(self.spread.size)).to(self.spread.size)
         for part in range(min(math.ceil(SETTLING_PASSES * len(rows) / SPREAD_ROWS), SETTLING_PARTS)):
             runs = rows.runs(stage, part, SPREAD_ROWS)
             paths = follow(self.mean, runs, rows.trainer.rng(stage, part))
@@ -114,11 +110,15 @@ class ShapeFit:
             )
             added = (paths.total / self.spread.size).square().sum(1)
             kept = here - paths.discount.square() * ends[paths.end]
-            totals += torch.stack([added, kept]) @ (rows.relevance(runs) / (here + VARIANCE_FLOOR))
-        if (totals > 0).all():
+            terms = torch.stack([added, kept]) * rows.relevance(runs) / (here + VARIANCE_FLOOR)
+            sums.append(terms.unflatten(1, (-1, RUN_LENGTH)).sum(2))
+        added, kept = torch.cat(sums, 1)
+        gap, noise = (added - kept).sum(), (added - kept).square().sum()
+        if kept.sum() > 0 and gap.square() > noise:
+            # Rare disasters make this estimate rough, so it is shrunk by its own noise (James and Stein).
+            ratio = 1 + (gap - noise / gap) / kept.sum()
             # A mixture's first output is the logarithm of its size.
-            factor = (totals[0] / totals[1]).sqrt().clamp(1 / MOST_SETTLING, MOST_SETTLING)
-            self.network.layers[-1][-1, :: self.head.width] += factor.log()
+            self.network.layers[-1][-1, :: self.head.width] += ratio.clamp(*SETTLING_RANGE).log() / 2
 
     def train(self, divergence: Divergence, schedule: Schedule) -> None:
         rows, head, actions = self.rows, self.head, self.rows.actions
