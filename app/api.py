@@ -33,7 +33,7 @@ HTTP_CODES = {400: "invalid_request", 413: "limit_exceeded"}
 def create_app(backend: Backend) -> FastAPI:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[dict[str, object]]:
-        start_fork_server(backend.settings.job_threads)
+        start_fork_server(backend.settings)
         pool = QueryPool(backend)
         yield {"backend": backend, "pool": pool}
         pool.close()

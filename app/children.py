@@ -21,6 +21,7 @@ import psutil
 from app.backend import Backend
 from app.failures import as_error
 from app.scratch import scratch_folder
+from app.settings import Settings
 from fde.errors import FdeError
 
 TICK_SECONDS = 0.5
@@ -32,12 +33,16 @@ class CrashedError(Exception):
     """The child died without an answer."""
 
 
-def start_fork_server(threads: int) -> None:
+def start_fork_server(settings: Settings) -> None:
     """The server imports torch once and never computes, so that forking from it is safe."""
     # A fixed thread count makes a second attempt give the same result.
     os.environ.update(
-        dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(threads))
+        dict.fromkeys(
+            ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(settings.job_threads)
+        )
     )
+    # A child's temporary folder goes with it, and compiling again would take many seconds.
+    os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", str(settings.data_dir / "compiled"))
     # Otherwise an app.py in the working folder would be imported in place of this package.
     os.environ["PYTHONSAFEPATH"] = "1"
     _context.set_forkserver_preload(["app.work.preload"])

@@ -20,7 +20,7 @@ import psutil
 import torch
 
 from benchmarks.accuracy import ours
-from benchmarks.accuracy.reporting_problems import ball_and_beam
+from benchmarks.accuracy.reporting_problems import ball_and_beam, greenhouse
 from benchmarks.accuracy.simulation import collect_log
 from benchmarks.reporting import markdown_table
 from benchmarks.trust.intervals import machine
@@ -97,7 +97,20 @@ def jobs(server: Server, peer: str | None) -> Rows:
             "diagnostics"
         ]["seconds"]
         yield [f"Tabular job, a million rows, 500 states, {title}", took, f"the fit alone: {fitted:.2f}"]
+    pairs = np.arange(200_000) % 10_000
+    many = {"state": pairs // 8, "action": pairs % 8, "reward": pairs // 8 % 3}
+    many["next_state"] = (many["state"] + RNG.integers(3, size=len(pairs))) % 1_250
+    job = api.evaluate(api.dataset(as_npz(many)), {"kind": "uniform"}, gamma=0.9)
+    body = {"states": many["state"][:10_000].tolist(), "actions": many["action"][:10_000].tolist()}
+    took = seconds(lambda: api.post(f"/v1/jobs/{job}/distributions", json=body).raise_for_status())
+    yield ["Query, tabular, 10,000 distinct pairs", took, ""]
     made = []
+    short = api.dataset(as_npz(collect_log(greenhouse(), 0)))
+    for count in (0, 10, 40):
+        took = seconds(
+            lambda n=count: api.evaluate(short, greenhouse().target.spec(), gamma=0.9, replicates=n), 1
+        )
+        yield [f"Neural job, 2,000 rows, {count} replicates", took, ""]
     took = seconds(lambda: made.append(api.evaluate(network, large.target.spec(), gamma=0.99)), 3)
     theirs = peer and float(
         subprocess.check_output([peer, "-c", PEER], stderr=subprocess.DEVNULL).split()[-1]

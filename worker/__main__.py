@@ -25,7 +25,7 @@ def _stop_with_supervisor() -> None:
 def main(queue: str) -> None:
     configure_logging()
     backend = Backend(Settings())
-    start_fork_server(backend.settings.job_threads)
+    start_fork_server(backend.settings)
     runner, celery = Runner(backend), backend.broker.celery
 
     @celery.task(name=RUN_TASK)  # type: ignore[untyped-decorator]

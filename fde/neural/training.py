@@ -16,6 +16,8 @@ from fde.fitting import Task
 from fde.neural.network import Network
 from fde.neural.soap import Soap
 
+# Raise this when the stages change, so that a job that spans an upgrade starts afresh.
+COURSE = 2
 WARM_UP_STEPS = 50
 # How small a column's weights may get, against their starting size, before their pull stops growing.
 LEAST_RELEVANCE = 0.1
@@ -78,7 +80,8 @@ class Trainer:
     def __init__(self, task: Task, device: torch.device) -> None:
         self._task, self.device = task, device
         saved = task.checkpoints and task.checkpoints.load()
-        self._saved: dict[str, Array] = archive.unpack(saved).tensors if saved else {}
+        stored = archive.unpack(saved) if saved else archive.Stored({}, {})
+        self._saved = stored.tensors if stored.facts.get("course") == COURSE else {}
         self.steps_taken, self.steps_planned = 0, 20_000
 
     def rng(self, stage: str, *counts: int) -> np.random.Generator:
@@ -125,7 +128,7 @@ class Trainer:
         self._saved |= _snapshot(stage, network.layers, step, iteration)
 
     def state(self, unfinished: dict[str, Array] | None = None) -> bytes:
-        return archive.pack(archive.Stored(self._saved | (unfinished or {}), {}))
+        return archive.pack(archive.Stored(self._saved | (unfinished or {}), {"course": COURSE}))
 
     @contextmanager
     def forgetting(self) -> Iterator[None]:

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import polars as pl
@@ -8,6 +9,7 @@ import torch
 from benchmarks.accuracy import ours
 from benchmarks.accuracy.simulation import collect_log
 from benchmarks.accuracy.tuning_problems import warehouse
+from fde import archive
 from fde.errors import FdeError
 from fde.evaluation import Evaluation, evaluate
 from fde.neural.network import Network
@@ -61,6 +63,17 @@ def test_a_fit_resumes_from_a_checkpoint_to_the_same_result():
     resumed = Checkpoints(whole.saved[-5])
     assert ask(evaluate(log, UNIFORM, gamma=0.5, model=BRIEF, checkpoints=resumed)) == ask(expected)
     assert len(resumed.saved) == 4
+
+
+def test_a_checkpoint_of_other_stages_is_not_resumed():
+    stale = archive.pack(
+        archive.Stored({"shape.0": np.zeros((1, 1)), "shape.position": np.array([60, 9])}, {})
+    )
+    checkpoints, log = SimpleNamespace(load=lambda: stale, is_due=lambda: False), read(gaussian_walk(300))
+    fresh, resumed = (
+        evaluate(log, UNIFORM, gamma=0, model=BRIEF, checkpoints=c) for c in (None, checkpoints)
+    )
+    assert ask(resumed) == ask(fresh)
 
 
 def test_a_fit_that_diverges_fails_and_says_so():
