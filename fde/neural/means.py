@@ -123,7 +123,7 @@ class MeanFit:
         Errors that are alike over many steps fade only by γ an iteration, and LSTD removes them at
         once. Returns the typical size of the change.
         """
-        rows, network, stage = self.rows, self.network, f"{self.stage} settling"
+        rows, stage = self.rows, f"{self.stage} settling"
         parts = min(max(1, round(len(rows) / SETTLING_ROWS)), SETTLING_PARTS)
         totals: list[list[Tensor]] = []
         for part in range(parts):
@@ -143,9 +143,13 @@ class MeanFit:
         ridge = torch.eye(width).to(system) * (SETTLING_RIDGE * squares / parts + 1e-6 * len(rows))
         ridge[-1, -1] = 1e-9
         change = torch.linalg.solve(system[:, :width] + ridge, system[:, width:])
-        last = network.layers[-1]
-        last += change.float().repeat(1, last.shape[1] // change.shape[1])
+        self.move(change.float())
         return (change * (covariance / parts @ change)).sum(0).max().sqrt().item()
+
+    def move(self, slopes: Tensor) -> None:
+        """Adds a linear function of the features to the mean, for every action alike."""
+        last = self.network.layers[-1]
+        last += slopes.repeat(1, last.shape[1] // slopes.shape[1])
 
     def features(self, runs: Runs) -> Tensor:
         return _with_ones(self.network.features(self.rows.actions.inputs(runs.states, runs.taken)))

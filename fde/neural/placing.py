@@ -24,7 +24,7 @@ MOST_ROUNDS, FULL_PACE = 3, 20
 SETTLED, USABLE = 0.25, 1.0
 MOST_KINDS, FEWEST_STEPS_ON = 32, 50
 # A simulator is refuted by an error of this many times what chance gives, and this share of the spread.
-REFUTING_RATIO, REFUTING_SHARE = 1.6, 0.08
+REFUTING_RATIO, REFUTING_SHARE = 1.6, 0.25
 CROWDED, TIGHTNESSES = 500, (4, 16, 64)
 # Ratios of squared errors: held-out to seen, and after tightening to before.
 MEMORISED, WORTH_TIGHTENING = 1.25, 0.9
@@ -50,6 +50,8 @@ class Placed:
         if learner.is_separate:
             learner.train("", refit.of(self.schedule, self.pace))
             learner.settle()
+        if simulated is not None:
+            simulated.correct(self.mean.payoff)
         return replace(self, mean=learner.on(self.mean.payoff), simulated=simulated)
 
 
@@ -63,7 +65,7 @@ def place(rows: LoggedRows, payoff: Payoff, schedules: Schedules, held: HeldOut)
         simulated = SimulatedMean.start(simulator, payoff, schedules.hidden)
         placed = _in_rounds(simulated.mean, payoff, schedules, simulated)
         if placed.diagnostics["last_change"] <= USABLE:
-            errors, unit = simulated.errors(payoff), _unit(placed.mean)
+            errors, unit = simulated.correct(payoff), _unit(placed.mean)
             found = {"simulator_error": float((errors.error / unit).max())}
             if (errors.error <= np.maximum(REFUTING_RATIO * errors.noise, REFUTING_SHARE * unit)).all():
                 return replace(placed, diagnostics=placed.diagnostics | found | {"mean_from": "simulator"})

@@ -7,15 +7,21 @@ import numpy as np
 
 from fde.arrays import Array
 
-DIRECTIONS, RIDGE = 12, 0.02
+DIRECTIONS, RIDGE, CHANCE_MARGIN = 12, 0.02, 1.5
 
 
 @dataclass
 class Influence:
-    """Root mean squares over some pairs, for each reward column."""
+    """`error` and `noise` are root mean squares over some pairs, for each reward column."""
 
     error: Array
     noise: Array
+    slopes: Array
+    """(features, columns): the error at any pair, from its features."""
+
+    def beyond_chance(self) -> Array:
+        """The slopes, shrunk toward zero by as much as chance could explain (James and Stein)."""
+        return self.slopes * (1 - CHANCE_MARGIN * (self.noise / self.error.clip(1e-30)) ** 2).clip(0)
 
     @classmethod
     def of(cls, here: Array, ahead: Array, weights: Array, errors: Array, places: Array) -> Self:
@@ -31,7 +37,8 @@ class Influence:
         basis = np.hstack([axes - constant * (centre @ axes), constant])
         weighted = (here @ basis).T * weights
         system = weighted @ ((here - ahead) @ basis) + np.diag([RIDGE] * len(kept) + [1e-9])
-        reach = places @ basis @ np.linalg.pinv(system)
-        squares = reach.T @ reach / max(len(places), 1)
+        solving = basis @ np.linalg.pinv(system)
+        squares = (places @ solving).T @ (places @ solving) / max(len(places), 1)
         totals, leverage = weighted @ errors, (squares @ weighted * weighted).sum(0)
-        return cls(np.sqrt((squares @ totals * totals).sum(0).clip(0)), np.sqrt(leverage.clip(0) @ errors**2))
+        error, noise = (squares @ totals * totals).sum(0), leverage @ errors**2
+        return cls(np.sqrt(error.clip(0)), np.sqrt(noise.clip(0)), solving @ totals)

@@ -125,10 +125,10 @@ def test_the_held_out_error_of_an_average_is_that_of_leaving_each_row_out(kind):
 
 
 def test_a_sound_network_is_calibrated_on_held_out_rows():
-    table, model = gaussian_walk(6_000), {"kind": "neural", "simulate": False}
+    table, model = gaussian_walk(16_000), {"kind": "neural", "simulate": False}
     result = fit(table, ALWAYS_1, gamma=0.5, model=model).result
     found = result.diagnostics
-    assert found["held_out_rows"] == pytest.approx(600, abs=32)
+    assert found["held_out_rows"] == pytest.approx(1_500, abs=32)
     # The reward's noise, and that of the next state times its discounted slope of 4/3.
     assert found["held_out_bellman_error"] == pytest.approx(np.hypot(1, 1 / 3), rel=0.08)
     assert found["held_out_calibration"] == pytest.approx(0.91, abs=0.03)

@@ -39,7 +39,13 @@ class SimulatedMean:
         payoff = _paid(self.mean.payoff, run_policy(simulator, refit.chains))
         return type(self)(simulator, self.mean.copy(refit.name).on(payoff))
 
-    def errors(self, payoff: Payoff) -> Influence:
+    def correct(self, payoff: Payoff) -> Influence:
+        """Moves the mean by as much of the simulator's error as the log clearly shows."""
+        errors = self._errors(payoff)
+        self.mean.move(payoff.rows.tensor(errors.beyond_chance()))
+        return errors
+
+    def _errors(self, payoff: Payoff) -> Influence:
         """What the logged outcomes, less the simulated ones, imply for the mean where the policy goes.
 
         The network's own misfit is in both, and cancels.
