@@ -22,7 +22,7 @@ from fde.neural.training import Schedule, diverged
 MOST_ROUNDS, FULL_PACE = 3, 20
 # What may still change, as a share of the return's spread, when the mean counts as settled or as usable.
 SETTLED, USABLE = 0.25, 1.0
-MOST_KINDS, FEWEST_STEPS_ON = 32, 50
+MOST_KINDS, MOST_FEATURES, FEWEST_STEPS_ON = 32, 256, 50
 # A simulator is refuted by an error of this many times what chance gives, and this share of the spread.
 REFUTING_RATIO, REFUTING_SHARE = 1.6, 0.25
 CROWDED, TIGHTNESSES = 500, (4, 16, 64)
@@ -106,6 +106,7 @@ def _can_simulate(rows: LoggedRows, steps: Steps) -> bool:
     has_dead_ends = bool((rows.leads_nowhere * rows.weight).any())
     return (
         len(steps.examples) <= MOST_KINDS
+        and rows.width + rows.actions.habit_width <= MOST_FEATURES
         and int(steps.goes_on.sum()) >= FEWEST_STEPS_ON
         and not has_dead_ends
     )

@@ -22,7 +22,7 @@ CROWDING = 100
 MOST_STEPS_PER_ITERATION, HORIZONS = 16, 4
 VARIANCE_WEIGHT, VARIANCE_FLOOR = 0.1, 0.1
 OVERFLOW = 1.5
-SETTLING_PASSES, SETTLING_PARTS, SETTLING_RANGE = 4, 4, (0.7, 1.4)
+SETTLING_PASSES, SETTLING_ROWS, SETTLING_RANGE = 4, (2**16, 2**20), (0.7, 1.4)
 # One far-out row must not swamp the optimiser's memory of ordinary gradients.
 STEEPEST_SLOPE = 30
 # In units of the spread. Without it, half of an atom would fall outside a quantile that sits on it.
@@ -101,7 +101,9 @@ class ShapeFit:
         """
         rows, stage, sums = self.rows, f"{self._stage} settling", []
         units = torch.eye(len(self.spread.size)).to(self.spread.size)
-        for part in range(min(math.ceil(SETTLING_PASSES * len(rows) / SPREAD_ROWS), SETTLING_PARTS)):
+        # A small log is gone through several times, since the paths are drawn, and a large one once.
+        wanted = np.clip(len(rows), min(SETTLING_PASSES * len(rows), SETTLING_ROWS[0]), SETTLING_ROWS[1])
+        for part in range(math.ceil(wanted / SPREAD_ROWS)):
             runs = rows.runs(stage, part, SPREAD_ROWS)
             paths = follow(self.mean, runs, rows.trainer.rng(stage, part))
             here, ends = (
