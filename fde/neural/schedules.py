@@ -15,7 +15,7 @@ ROWS_PER_STEP, FEWEST_STEPS, MOST_STEPS = 20, 500, 12_000
 SIMULATOR, CHAINS = Schedule(steps=700, batch=256, rate=0.02), 2_048
 # Simulated rows carry no noise in their rewards, and repay as much more training as this many logged ones.
 SIMULATED_ROWS_WORTH = 14_000
-SHAPE_STEPS_SHARE, SMALL_LOG = 0.55, 10_000
+SHAPE_STEPS_SHARE, FEWEST_JOINT_STEPS, SMALL_LOG = 0.55, 1_200, 10_000
 REPLICATE_STEPS, REPLICATE_RATE = 0.25, 1.0
 
 
@@ -79,7 +79,7 @@ class Schedules:
     def of_shape(self, rows: int, needed: int) -> Schedule:
         steps = usual_steps(rows, needed)
         if self.model.mean == "joint":
-            return self._schedule(2 * steps, SMALL_BATCH)
+            return self._schedule(max(2 * steps, FEWEST_JOINT_STEPS), SMALL_BATCH)
         batch = BATCH if rows > SMALL_LOG else SMALL_BATCH
         return self._schedule(max(FEWEST_STEPS, SHAPE_STEPS_SHARE * steps), batch)
 

@@ -52,9 +52,8 @@ class ShapeFit:
         inputs = lifted(mean.network, rows.states.new_zeros(1, inputs)).shape[1]
         self.network = rows.trainer.network("shape", [inputs, *hidden, outputs])
         self.network.layers[-1][-1] = head.start().repeat(outputs // head.width)
-        self._prior = Prior.around(
-            self.network, INPUT_PRECISION + CROWDING * rows.width / len(rows), HIDDEN_PRECISION
-        )
+        crowding = CROWDING * rows.width / len(rows) if mean.is_separate else 0
+        self._prior = Prior.around(self.network, INPUT_PRECISION + crowding, HIDDEN_PRECISION)
         self.spread = Spread.around(mean)
 
     def overflow(self) -> float:

@@ -9,6 +9,7 @@ from scipy import stats
 
 from tests import logs
 from tests.logs import LEVELS, UNIFORM
+from tests.service import slow
 
 ALWAYS_1 = {"kind": "constant", "action": 1}
 
@@ -54,7 +55,7 @@ def test_a_gaussian_return(api):
 
 
 @pytest.mark.parametrize("ragged", [False, True])
-@pytest.mark.parametrize("model", ["tabular", "neural"])
+@pytest.mark.parametrize("model", ["tabular", pytest.param("neural", marks=slow)])
 def test_time_limits_are_not_endings(api, model, ragged):
     table = logs.short_episodes(ending=0.1, limit=3, ragged=ragged)
     if model == "neural":

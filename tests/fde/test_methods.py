@@ -38,7 +38,7 @@ def test_a_principled_method_recovers_a_gaussian_return_at_any_scale(name):
 @pytest.mark.parametrize(
     ("settings", "limit"),
     [
-        ({"method": {"name": "energy", "beta": 1.5}}, 0.1),
+        pytest.param({"method": {"name": "energy", "beta": 1.5}}, 0.1, marks=slow),
         pytest.param({"method": "energy", "model": {"kind": "neural", "mean": "joint"}}, 0.15, marks=slow),
         pytest.param({"method": "qr"}, 0.15, marks=slow),
         pytest.param({"method": "iqn"}, 0.15, marks=slow),

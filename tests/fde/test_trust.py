@@ -5,6 +5,7 @@ from scipy import stats
 
 from fde.errors import FdeError
 from tests.logs import LEVELS, ask, fit, gaussian_walk, w1
+from tests.service import slow
 
 ALWAYS_1 = {"kind": "constant", "action": 1}
 
@@ -37,7 +38,8 @@ def half_width(interval):
 
 
 @pytest.mark.parametrize(
-    ("kind", "replicates", "tolerance"), [("tabular", 200, 0.15), ("linear", 40, 0.25), ("neural", 10, 0.6)]
+    ("kind", "replicates", "tolerance"),
+    [("tabular", 200, 0.15), ("linear", 40, 0.25), pytest.param("neural", 10, 0.6, marks=slow)],
 )
 def test_the_interval_of_a_plain_average_is_the_textbooks(kind, replicates, tolerance):
     table = visits(2_500, length=1).with_columns(action=0)

@@ -6,9 +6,10 @@ from alembic import command
 from app.schema import alembic_config
 from tests import logs
 from tests.logs import UNIFORM
-from tests.service import FDE, Process, Server, postgres, redis, run_fde
+from tests.service import FDE, Process, Server, postgres, redis, run_fde, slow
 
 
+@slow
 def test_the_whole_job_on_postgresql_and_redis(tmp_path):
     with postgres() as database, redis(tmp_path) as broker:
         urls = {

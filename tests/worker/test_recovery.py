@@ -3,7 +3,7 @@ import pytest
 
 from tests import logs
 from tests.logs import UNIFORM
-from tests.service import Server, until
+from tests.service import Server, slow, until
 
 LONG = {"gamma": 0.9, "model": {"kind": "neural", "steps": 400}}
 
@@ -43,6 +43,7 @@ def test_after_everything_is_killed_a_restart_finishes_the_job(own):
     assert_finishes_as_if_undisturbed(own, job)
 
 
+@slow
 def test_a_stopping_server_hands_its_work_back_and_leaves_no_process(own):
     job = start_and_reach_the_middle(own)
     family = own.family()
