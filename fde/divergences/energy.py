@@ -33,30 +33,32 @@ def cramer() -> Divergence:
     return lambda model, backup, rng: whole(model, backup, rng) / 2
 
 
-def _erf(standard: Tensor, bell: Tensor) -> Tensor:
-    """Fused, a series that reuses exp(-t²) is quicker than the library's function."""
+def _weighted_erf(size: Tensor, weights: Tensor, bell: Tensor) -> Tensor:
+    """Fused, a series that reuses `bell`, the weights times exp(-t²), beats the library's function."""
     if not torch.compiler.is_compiling():
-        return standard.erf()
-    fraction, series = 1 / (1 + ERF_SCALE * standard.abs()), torch.zeros_like(standard)
-    for coefficient in ERF_SERIES:
+        return size.erf().mul_(weights)
+    fraction = 1 / (1 + ERF_SCALE * size)
+    series = ERF_SERIES[0] * fraction
+    for coefficient in ERF_SERIES[1:]:
         series = (series + coefficient) * fraction
-    return torch.where(standard < 0, series * bell - 1, 1 - series * bell)
+    return weights - series * bell
 
 
 def _block_sums(means: Tensor, squares: Tensor, weights: Tensor, centres: Tensor, others: Tensor) -> Tensor:
     """With t = μ/σ√2: E|N(μ, σ²)| = μ erf t + σ √(2/π) exp(-t²). The batch is the last axis."""
     gap, square = means[:, None] - centres, squares[:, None] + others
     inverse = square.rsqrt()
-    standard = (gap * inverse).clamp_(-6, 6)
-    bell = standard.square().neg_().exp_()
-    sign, bump = _erf(standard, bell).mul_(weights), inverse.mul_(bell).mul_(weights / ROOT_PI)
-    return torch.stack([gap.mul_(sign).addcmul_(bump, square).sum(1), sign.sum(1), bump.sum(1)])
+    size = (gap * inverse).abs_().clamp_(max=6)
+    bell = size.square().neg_().exp_().mul_(weights)
+    sign, bump = _weighted_erf(size, weights, bell).copysign_(gap), inverse.mul_(bell)
+    distance = gap.mul_(sign).addcmul_(bump, square, value=1 / ROOT_PI)
+    return torch.stack([distance.sum(1), sign.sum(1), bump.sum(1) / ROOT_PI])
 
 
 @functools.cache
 def _compiled(device: torch.device) -> Callable[..., Tensor] | None:
     """None on a machine that cannot compile, such as one without a C++ compiler."""
-    options: Any = {"compile_threads": 1}
+    options: Any = {"compile_threads": 1, "cpp.enable_floating_point_contract_flag": "fast"}
     function = torch.compile(_block_sums, dynamic=True, fullgraph=True, options=options)
     try:
         function(*(torch.ones(COMPILED_COMPONENTS, 32, device=device) for _ in range(5)))
