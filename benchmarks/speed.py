@@ -220,7 +220,7 @@ def hot_spots() -> Rows:
         gradient(energy(1), torch.float32),
         gradient(kernels.discrepancy(plain), torch.float64),
     )
-    yield ["Energy loss and gradient, 32 by 100", f"{written:.4f}", f"float64 autograd: {automatic:.4f}"]
+    yield ["Energy loss and gradient, 32 by 100", f"{written:.5f}", f"float64 autograd: {automatic:.4f}"]
     states, file = (
         RNG.random((10**6, 3), "f"),
         Path(__file__).parents[1] / "tests/data/libraries/d3rlpy-dqn.onnx",
