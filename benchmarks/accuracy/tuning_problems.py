@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.random import Generator
 
+from benchmarks.accuracy import small_problems
 from benchmarks.accuracy.simulation import Array, Controller, Problem
 
 Step = tuple[Array, Array, Array]
@@ -132,3 +133,4 @@ def dosing() -> Problem:
 
 
 PROBLEMS = [warehouse(), regulator(), cliff(), adverts(), ward(), double_well(), dosing()]
+PROBLEMS += small_problems.PROBLEMS
