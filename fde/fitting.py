@@ -80,6 +80,13 @@ class Evidence:
     held_out: dict[str, float] = field(default_factory=dict)
 
 
+def left_out_measures(errors: Array) -> dict[str, float]:
+    """`Evidence.held_out`, from each row's error under a fit that lacks that row."""
+    if not len(errors):
+        return {}
+    return {"held_out_rows": len(errors), "held_out_bellman_error": float(np.sqrt(np.mean(errors**2)))}
+
+
 def listed_rows(log: Transitions, settings: JobSettings) -> dict[str, Array]:
     """The pairs in the risk table of a model that has no list of its own."""
     first = log.start_rows(settings.start)[

@@ -4,7 +4,7 @@ import numpy as np
 
 from fde.arrays import Array
 from fde.backup import Backups
-from fde.fitting import EVIDENCE_ROWS, Evidence, Task
+from fde.fitting import EVIDENCE_ROWS, Evidence, Task, left_out_measures
 from fde.linear.gaussian import Design
 
 
@@ -29,8 +29,5 @@ def gather(task: Task, design: Design, backups: Backups, start: Array, spread: f
         memory=backups.memory(None),
         # A Gaussian's tails pass any bounds, and the user chose it.
         bounds=(-np.inf, np.inf),
-        held_out={
-            "held_out_rows": len(left_out),
-            "held_out_bellman_error": float(np.sqrt(np.mean(left_out**2))),
-        },
+        held_out=left_out_measures(left_out),
     )

@@ -2,9 +2,10 @@
 
 import numpy as np
 import torch
-from scipy import stats
+from scipy.special import ndtr
 
 from fde.arrays import Array, blocks
+from fde.distributions.gaussian_mixture import normal_density
 from fde.fitting import EVIDENCE_ROWS, Evidence
 from fde.neural.actions import ContinuousActions
 from fde.neural.logged import LoggedRows
@@ -73,8 +74,9 @@ def _densities(rows: Rows, count: int) -> tuple[Array | None, Array | None]:
     at_low, at_high = np.isclose(taken, low), np.isclose(taken, high)
 
     def density(centre: Array, spread: Array) -> Array:
-        law = stats.norm(centre, spread)
-        return np.select([at_low, at_high], [law.cdf(taken), law.sf(taken)], law.pdf(taken)).prod(1)
+        standard = (taken - centre) / spread
+        within = normal_density(torch.from_numpy(standard)).numpy() / spread
+        return np.select([at_low, at_high], [ndtr(standard), ndtr(-standard)], within).prod(1)
 
     centre, spread = (part.cpu().double().numpy() for part in ContinuousActions.gaussian(rows.habits[:count]))
     is_possible = (at_low | at_high | ((taken > low) & (taken < high))).all(1)

@@ -65,7 +65,7 @@ def place(rows: LoggedRows, payoff: Payoff, schedules: Schedules, held: HeldOut)
         simulated = SimulatedMean.start(simulator, payoff, schedules.hidden)
         placed = _in_rounds(simulated.mean, payoff, schedules, simulated)
         if placed.diagnostics["last_change"] <= USABLE:
-            errors, unit = simulated.correct(payoff), _unit(placed.mean)
+            errors, unit = simulated.correct(payoff), _unit(*_spreads(placed.mean))
             found = {"simulator_error": float((errors.error / unit).max())}
             if (errors.error <= np.maximum(REFUTING_RATIO * errors.noise, REFUTING_SHARE * unit)).all():
                 return replace(placed, diagnostics=placed.diagnostics | found | {"mean_from": "simulator"})
@@ -122,9 +122,10 @@ def _in_rounds(
         schedule = replace(first, steps=first.steps * 2**count)
         schedules.expect(schedule.steps)
         learner.train(str(count), schedule)
-        if (change := learner.settle() / _unit(mean).max()) < SETTLED:
+        moved, (spread, between) = learner.settle(), _spreads(mean)
+        if (change := moved / _unit(spread, between).max()) < SETTLED:
             break
-    noise = (Spread.around(mean).size / _between_pairs(mean).clamp(min=1e-9)).min().item() / payoff.steps**0.5
+    noise = (spread / between.clamp(min=1e-9)).min().item() / payoff.steps**0.5
     return Placed(
         mean,
         simulated,
@@ -135,13 +136,12 @@ def _in_rounds(
     )
 
 
-def _between_pairs(mean: MeanFit) -> Tensor:
+def _spreads(mean: MeanFit) -> tuple[Tensor, Tensor]:
+    """Of the return around its mean, and of that mean between pairs."""
     runs = mean.rows.runs("spread", 0, 4_096)
-    return mean.rows.actions.at(mean.network, runs.states, runs.taken).std(0)
+    return Spread.around(mean).size, mean.rows.actions.at(mean.network, runs.states, runs.taken).std(0)
 
 
-def _unit(mean: MeanFit) -> Array:
-    """The return's spread. One without any is judged against the differences between states."""
-    return (
-        Spread.around(mean).size.maximum(0.05 * _between_pairs(mean)).clamp(min=1e-3).cpu().double().numpy()
-    )
+def _unit(spread: Tensor, between: Tensor) -> Array:
+    """A return without any spread is judged against the differences between pairs."""
+    return spread.maximum(0.05 * between).clamp(min=1e-3).cpu().double().numpy()

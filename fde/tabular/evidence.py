@@ -4,7 +4,7 @@ import numpy as np
 
 from fde.arrays import Array
 from fde.backup import return_bounds
-from fde.fitting import EVIDENCE_ROWS, Evidence, Task
+from fde.fitting import EVIDENCE_ROWS, Evidence, Task, left_out_measures
 from fde.logs.transitions import TERMINAL
 from fde.tabular.counting import Counts
 from fde.tabular.process import solve
@@ -39,10 +39,6 @@ def _of_column(task: Task, counts: Counts, visits: Array, column: int) -> Eviden
     # Leaving a row out of an average enlarges its error by a known factor, so nothing need be refitted.
     others = seen[pair] - 1
     left_out = (surprise * (others + 1) / others.clip(1))[counted & (others > 0)]
-    held_out = {
-        "held_out_rows": len(left_out),
-        "held_out_bellman_error": float(np.sqrt(left_out @ left_out / max(len(left_out), 1))),
-    }
     return Evidence(
         surprise=surprise,
         state_value=values[state],
@@ -52,5 +48,5 @@ def _of_column(task: Task, counts: Counts, visits: Array, column: int) -> Eviden
         standard_error=float(np.sqrt(visits[:-1] ** 2 @ (noise / seen))),
         memory=backups.memory(settings.horizon),
         bounds=return_bounds(backups, backups.reward[:, column], settings.gamma, settings.horizon),
-        held_out=held_out if len(left_out) else {},
+        held_out=left_out_measures(left_out),
     )
